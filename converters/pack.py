@@ -1,6 +1,5 @@
 """From a layer list to a verified bundle on disk."""
 
-import hashlib
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +13,14 @@ from converters.graph import Graph
 from converters.parity import Decision, measure_parity, require_integer_products, require_parity
 from converters.to_onnx import to_gpu_onnx, to_onnx
 from converters.to_tflite import to_tflite
-from edge_runtime.models.bundle import MANIFEST_FILE, MAX_FILE_BYTES, Bundle, golden_file
+from edge_runtime.models.bundle import (
+    MANIFEST_FILE,
+    MANIFEST_HASH_FILE,
+    MAX_FILE_BYTES,
+    Bundle,
+    golden_file,
+    sha256_hex,
+)
 from edge_runtime.models.manifest import FORMAT_VERSION, Codes, EngineName, Manifest, model_file
 from edge_runtime.models.model import Model
 from firmware_bridge.errors import SpanwatchError
@@ -69,9 +75,10 @@ def convert(
         details=description.details,
         metrics=description.metrics,
         parity=parity,
-        sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        sha256={name: sha256_hex(content) for name, content in files.items()},
     )
-    _write({MANIFEST_FILE: msgspec.json.format(msgspec.json.encode(manifest), indent=1), **files}, path)
+    text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+    _write({MANIFEST_FILE: text, MANIFEST_HASH_FILE: sha256_hex(text).encode(), **files}, path)
     return Bundle.load(path)
 
 

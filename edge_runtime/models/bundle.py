@@ -26,7 +26,7 @@ from edge_runtime.models.model import Model
 from firmware_bridge.errors import SpanwatchError
 
 SHIPPED = Path(__file__).parent / "shipped"
-MANIFEST_FILE = "manifest.json"
+MANIFEST_FILE, MANIFEST_HASH_FILE = "manifest.json", "manifest.sha256"
 MAX_FILE_BYTES = 64 * 2**20
 MAX_MANIFEST_BYTES = 8 * 2**20
 # tflite-runtime rounds twice where the other engines round once, which moves a few outputs a few steps,
@@ -42,6 +42,10 @@ class _Version(msgspec.Struct):
 
 def golden_file(port_name: str) -> str:
     return f"golden/{port_name}.int8"
+
+
+def sha256_hex(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 class Bundle:
@@ -95,7 +99,7 @@ class Bundle:
     def read(self, name: str) -> bytes:
         """One of the bundle's files, checked against the manifest's hash."""
         content = self._unzip(name, MAX_FILE_BYTES)
-        if hashlib.sha256(content).hexdigest() != self.manifest.sha256.get(name):
+        if sha256_hex(content) != self.manifest.sha256.get(name):
             raise self._damaged(f"{name} is not the file that its manifest lists")
         return content
 
@@ -132,14 +136,18 @@ class Bundle:
         text = self._unzip(MANIFEST_FILE, MAX_MANIFEST_BYTES)
         try:
             version = msgspec.json.decode(text, type=_Version).format_version
-            if version <= FORMAT_VERSION:
-                return msgspec.json.decode(text, type=Manifest)
+            if version > FORMAT_VERSION:
+                raise SpanwatchError(
+                    f"{self.path}: this bundle has format {version}, and this Spanwatch reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Spanwatch."
+                )
+            manifest = msgspec.json.decode(text, type=Manifest)
         except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
             raise self._damaged(f"its manifest is not valid: {error}") from error
-        raise SpanwatchError(
-            f"{self.path}: this bundle has format {version}, and this Spanwatch reads up to "
-            f"{FORMAT_VERSION}. Upgrade Spanwatch."
-        )
+        # The self-test runs on codes, so it cannot see a changed scale, domain or error bound.
+        if self._unzip(MANIFEST_HASH_FILE, MAX_MANIFEST_BYTES) != sha256_hex(text).encode():
+            raise self._damaged("its manifest was changed after it was written")
+        return manifest
 
     def _unzip(self, name: str, limit_bytes: int) -> bytes:
         try:

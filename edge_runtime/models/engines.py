@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -35,7 +36,10 @@ class Runner(NamedTuple):
 
 def litert_interpreter_class() -> Any:
     try:
-        from ai_edge_litert.interpreter import Interpreter
+        with warnings.catch_warnings():
+            # JetPack 6 has no later Python, so its users can do nothing about this one.
+            warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
+            from ai_edge_litert.interpreter import Interpreter
     except ModuleNotFoundError:
         try:
             from tflite_runtime.interpreter import Interpreter  # the only engine for 32-bit Arm

@@ -50,7 +50,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     metrics: dict[str, Any]
     parity: dict[str, Parity]
     sha256: dict[str, str]
-    """Of every other file in the bundle."""
+    """Of each model file and golden vector."""
 
 
 class Port:

@@ -14,7 +14,7 @@ import zlib
 
 import numpy as np
 
-from edge_runtime.models.bundle import SHIPPED, Bundle
+from edge_runtime.models.bundle import SHIPPED, Bundle, sha256_hex
 from edge_runtime.monitoring.monitor import Monitor
 from edge_runtime.signals.clock import Clock
 from edge_runtime.site.site import Site
@@ -113,9 +113,12 @@ class Readers:
             self.input = good[:-tail] + mutated(good[-tail:], self._chance)
         else:
             target = self._chance.choice([*files, *["manifest.json"] * 20])
+            files = files | {target: mutated(files[target], self._chance)}
+            if target == "manifest.json":  # or nothing behind its hash would be reached
+                files["manifest.sha256"] = sha256_hex(files[target])
             with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
                 for name, content in files.items():
-                    archive.writestr(name, mutated(content, self._chance) if name == target else content)
+                    archive.writestr(name, content)
             self.input = packed.getvalue()
         (path := self._folder / "fuzzed.bundle").write_bytes(self.input)
         Bundle.load(path).model()

@@ -23,14 +23,17 @@ def bundle(tmp_path_factory):
     return write_bundle(tmp_path_factory.mktemp("bundle") / "a.bundle", details={"classes": np.arange(4)})
 
 
-def rewritten(bundle, path, changes, rehash=False, **manifest_changes):
+def rewritten(bundle, path, changes, rehash=False, sealed=True, **manifest_changes):
     with zipfile.ZipFile(bundle.path) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
     manifest = json.loads(files["manifest.json"]) | manifest_changes
     if rehash:
         manifest["sha256"] |= {name: hashlib.sha256(content).hexdigest() for name, content in changes.items()}
+    files["manifest.json"] = json.dumps(manifest).encode()
+    if sealed:
+        files["manifest.sha256"] = hashlib.sha256(files["manifest.json"]).hexdigest()
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (files | {"manifest.json": json.dumps(manifest)} | changes).items():
+        for name, content in (files | changes).items():
             if content is not None:
                 archive.writestr(name, content)
     return path
@@ -97,6 +100,7 @@ def test_details_and_family_are_checked(bundle):
         ({"manifest.json": b"{"}, {}, "manifest is not valid"),
         ({"manifest.json": b" " * (9 << 20)}, {}, "unpacks to more than 8 MiB"),
         ({"extra": bytes(64 << 20)}, {}, "unpacks to more than 64 MiB"),
+        ({"manifest.sha256": None}, {}, "holds no manifest.sha256"),
         ({}, {"format_version": 2, "inputs": 0}, "Upgrade Spanwatch"),
         ({}, {"inputs": {"x": {"offset": [0], "scale": [0], "step": 1, "zero_code": 0}}}, "scale"),
     ],
@@ -104,6 +108,14 @@ def test_details_and_family_are_checked(bundle):
 def test_a_faulty_bundle_is_refused_with_its_cause(bundle, tmp_path, changes, options, message):
     with pytest.raises(SpanwatchError, match=message):
         Bundle.load(rewritten(bundle, tmp_path / "b.bundle", changes, **options)).model()
+
+
+def test_an_edited_scale_or_detail_is_refused(bundle, tmp_path):
+    outputs = msgspec.to_builtins(bundle.manifest.outputs)
+    outputs["y"]["scale"][0] *= 2
+    for edit in ({"outputs": outputs}, {"details": {"classes": [3, 2, 1, 0]}}):
+        with pytest.raises(SpanwatchError, match="manifest was changed"):
+            Bundle.load(rewritten(bundle, tmp_path / "b.bundle", {}, sealed=False, **edit))
 
 
 def test_a_cut_or_changed_file_is_refused_or_gives_the_same_answers(bundle, tmp_path):
@@ -151,6 +163,7 @@ def test_engines_load_quietly_slim_and_with_telemetry_off(bundle):
     script = f"""
 import os, sys
 from edge_runtime.models.bundle import Bundle
+sys.version_info = min(sys.version_info, (3, 10, 99))  # where LiteRT warns at import
 bundle = Bundle.load({str(bundle.path)!r})
 bundle.model()
 assert not {{"torch", "scipy", "pandas", "onnx", "onnxruntime"}} & set(sys.modules)
