@@ -25,6 +25,15 @@ HEADER = struct.Struct("<2sBBIQqHH")
 SAMPLE_TYPES = ("<i2", "<i4", "<f4", "<f8")
 
 
+def read_frame(frame):
+    """Its readings, samples x channels, and the counter of the first."""
+    _, _, flags, _, first_sample, _, channels, rows = HEADER.unpack_from(frame)
+    body = memoryview(frame)[32:-4]
+    if zlib.crc32(body, zlib.crc32(frame[:28])) != int.from_bytes(frame[-4:], "little"):
+        raise ValueError("bad checksum")
+    return np.frombuffer(body, SAMPLE_TYPES[flags & 3]).reshape(rows, channels), first_sample
+
+
 def scipy_density(values, rate_hz, length):
     from scipy.signal import welch
 
@@ -65,18 +74,16 @@ class Script:
         self.port_in, self.port_out = Port(manifest.inputs[INPUT]), Port(manifest.outputs[OUTPUT])
 
     def process(self, frame):
-        _, _, flags, _, first_sample, _, channels, rows = HEADER.unpack_from(frame)
-        body = memoryview(frame)[32:-4]
-        if zlib.crc32(body, zlib.crc32(frame[:28])) != int.from_bytes(frame[-4:], "little"):
-            raise ValueError("bad checksum")
-        readings = np.frombuffer(body, SAMPLE_TYPES[flags & 3]).reshape(rows, channels).T
-        values = np.subtract(readings, self.zero, order="C") * self.scale
+        return self.assess(*read_frame(frame))
+
+    def assess(self, readings, first_sample):
+        values = np.subtract(readings.T, self.zero, order="C") * self.scale
         features = [column.tolist() for column in spectral_features(values, *self.density(values))]
         stress = values * self.mpa
         cycles, miner = self.count(stress)
         live = stress.max(axis=1)
         self.margins.loads[::2, LIVE] = np.maximum(live, 0)
-        estimates = [self.margins.estimate(row) for row in range(0, 2 * channels, 2)]
+        estimates = [self.margins.estimate(row) for row in range(0, 2 * len(values), 2)]
         heads = self.port_out.decode(self.infer(self.port_in.encode(self.margins.features[::2])))
         betas, peaks = (estimates + heads[:, 0]).tolist(), self.permanent + live
         columns = (betas, (peaks / self.resistance).tolist(), peaks.tolist(), cycles, miner.tolist())
@@ -124,6 +131,12 @@ class ScipyScript(Script):
         self.new_recorder = LoopValueRecorder
         self.detectors = [FourPointDetector(recorder=LoopValueRecorder()) for _ in site.members]
 
+    @staticmethod
+    def read_csv(path):
+        import pandas as pd
+
+        return pd.read_csv(path, index_col=0).to_numpy()
+
     def density(self, values):
         return scipy_density(values, self.site.rate_hz, self.length)
 
@@ -169,6 +182,12 @@ class BatchedScript(Script):
         )
         self.weight[[0, -1]] /= 2
 
+    @staticmethod
+    def read_csv(path):
+        from pyarrow import csv
+
+        return np.column_stack([column.to_numpy() for column in csv.read_csv(path).columns[1:]])
+
     def density(self, values):
         windows = np.lib.stride_tricks.sliding_window_view(values.astype(np.float32), self.length, axis=1)
         segments = windows[:, :: self.length // 2]
@@ -183,3 +202,6 @@ class BatchedScript(Script):
         self.interpreter.set_tensor(self.given, codes)
         self.interpreter.invoke()
         return self.interpreter.get_tensor(self.taken)
+
+
+SCRIPTS = {"scipy": ScipyScript, "batched": BatchedScript}

@@ -34,9 +34,28 @@ def strain_site_text(channels, window, rate_hz=100, tables=""):
     return site_text(*gauges, *members, tables, window=window, rate_hz=rate_hz)
 
 
-def endless_frames(kind, channels, window):
-    """Frames of int16 that follow on for ever. Their samples repeat only after 200,000 on each channel."""
+def readings(kind, samples, channels):
+    """As a 16-bit converter gives them."""
+    return np.round(STEPS_PER_MICROSTRAIN * signal(kind, samples, channels)).astype(np.int16)
+
+
+def endless_windows(kind, channels, window):
+    """Blocks that follow on for ever. Their samples repeat only after 200,000 on each channel."""
     windows = max(200_000 // window, 4)
-    readings = np.round(STEPS_PER_MICROSTRAIN * signal(kind, windows * window, channels)).astype(np.int16)
-    for index, samples in enumerate(cycle(readings.reshape(windows, window, channels))):
-        yield encode_frame(Block(samples, index * window, 1, 1.8e9 + index * window / 100))
+    for index, samples in enumerate(cycle(np.split(readings(kind, windows * window, channels), windows))):
+        yield Block(samples, index * window, 1, 1.8e9 + index * window / 100)
+
+
+def endless_frames(kind, channels, window):
+    return map(encode_frame, endless_windows(kind, channels, window))
+
+
+def write_recording(path, samples):
+    """As `.npy`, or as CSV with a column of seconds."""
+    if path.suffix == ".npy":
+        np.save(path, samples)
+    else:
+        import pandas as pd
+
+        names = [f"sg{index}" for index in range(samples.shape[1])]
+        pd.DataFrame(samples, pd.Index(np.arange(len(samples)) / 100, name="time"), names).to_csv(path)
