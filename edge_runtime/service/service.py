@@ -85,6 +85,7 @@ class Service:
         device.notify_systemd("READY=1")
         self._tick()
         self._trim_memory()
+        device.release_start_up_pages()
 
     def _reload(self) -> None:
         for problem in self._load_sites():
