@@ -10,6 +10,8 @@ from firmware_bridge.links.event_loop import EventLoop
 FIRST_COMMIT_S = 0.5
 """Soon, so that a service that keeps being killed still gets on."""
 RETRY_S = 2.0
+COMMIT_AT_BYTES = 2**20
+"""Of undelivered verdicts in memory. At twice this, input waits for a slow disk."""
 
 
 class Committer:
@@ -39,11 +41,22 @@ class Committer:
         self._back_up |= back_up
         self._schedule(0.0)
 
+    def mind_outbox(self) -> None:
+        """Verdicts have been added, maybe faster than the broker takes them."""
+        if self._account.store.outbox.unsaved_bytes > COMMIT_AT_BYTES:
+            self.soon()
+            if self._syncing:
+                self._loop.call_later(0, self._wait_for_disk)
+
     def now(self) -> bool:
         """Commits and backs up, waits for the disk, and says whether it took them."""
         self.begun += 1
         self._prepare()
         return self._settle(self.begun, self._account.commit_and_wait())
+
+    def _wait_for_disk(self) -> None:
+        if self._syncing and self._account.store.outbox.unsaved_bytes > 2 * COMMIT_AT_BYTES:
+            self.now()
 
     def _schedule(self, delay_s: float) -> None:
         now_s = time.monotonic()

@@ -57,7 +57,7 @@ class Connection:
         """While false, messages are left unacknowledged, for the broker to send again."""
         self._readers, self._writers, self._failed_status_topics = readers, writers, failed_status_topics
         self._unacked: deque[tuple[tuple[int, int], Committer | None, int]] = deque()
-        self._last_received_s = 0.0
+        self._most_unacked, self._last_received_s = MOST_UNACKED, 0.0
         self._own_status_topic = status_topic if announces and writers else None
         self._turns: dict[Writer, None] = {}
         # Two spellings of one broker must not take each other's session.
@@ -84,15 +84,15 @@ class Connection:
                 turns[writer] = None
 
     def acknowledge_committed(self) -> None:
-        unacked = self._unacked
+        unacked, receipts = self._unacked, []
         while unacked:
             receipt, committer, begun = unacked[0]
             if committer is not None and committer.durable <= begun:
                 break
             unacked.popleft()
-            self.client.ack(receipt)
-        most = min(UNACKED_PER_SITE * len(self._readers), MOST_UNACKED)
-        if len(unacked) >= (most if self.client.version == "5" else UNACKED_ON_3_1_1):
+            receipts.append(receipt)
+        self.client.ack(*receipts)
+        if len(unacked) >= self._most_unacked:
             self._commit_oldest(UNACKED_ON_3_1_1)
 
     def say_offline(self) -> None:
@@ -101,6 +101,8 @@ class Connection:
 
     def _connected(self, session_present: bool) -> None:
         self._unacked.clear()
+        on_5 = min(UNACKED_PER_SITE * len(self._readers), MOST_UNACKED)
+        self._most_unacked = on_5 if self.client.version == "5" else UNACKED_ON_3_1_1
         for writer in self._writers:
             writer.start_over(self.client.connections > 1 and not session_present)
             self._turns[writer] = None
@@ -127,7 +129,10 @@ class Connection:
             committer = reader.committer if reader else None
             self._unacked.append((message.receipt, committer, committer.begun if committer else 0))
             self._last_received_s = message.received_s
-            self.acknowledge_committed()
+            if committer is None:
+                self.acknowledge_committed()
+            elif len(self._unacked) >= self._most_unacked:
+                self._commit_oldest(UNACKED_ON_3_1_1)
 
     def tick(self, now_s: float) -> None:
         """Some brokers keep a small window whatever the client asks for, and stop when it is full."""

@@ -4,8 +4,9 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from edge_runtime.messages.alarm import Alarm
 from edge_runtime.messages.verdict import UNSAFE, Verdict
@@ -17,9 +18,9 @@ from edge_runtime.service.intake import Intake
 from edge_runtime.service.meter import Meter
 from edge_runtime.service.publisher import Publisher
 from edge_runtime.service.summariser import Summariser
-from edge_runtime.signals.clock import Clock
+from edge_runtime.signals.clock import Clock, iso_time
 from edge_runtime.site.site import Site
-from edge_runtime.store.captures import Captures
+from edge_runtime.store.captures import SENSOR, STRUCTURAL, Captures
 from firmware_bridge.block import Block
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.links.event_loop import EventLoop
@@ -27,7 +28,7 @@ from firmware_bridge.links.mqtt_client import Message
 
 log = logging.getLogger("spanwatch")
 
-COMMIT_AT_BYTES = 2**20
+T = TypeVar("T")
 
 
 class SiteRunner:
@@ -65,7 +66,10 @@ class SiteRunner:
         self.committer.soon(back_up=True)
 
     def receive_message(self, message: Message) -> None:
-        self.intake.receive(message)
+        try:
+            self.intake.receive(message)
+        except Exception as error:
+            self._report_bug(error)
         self.committer.in_time()
 
     def input_changed(self) -> None:
@@ -115,12 +119,13 @@ class SiteRunner:
             if verdicts:
                 self._meter.add(self._publish(verdicts, arrived_s), len(verdicts), monitor.stage_ns)
                 self._summariser.new_windows += len(verdicts)
-            self._capture(partial(self._captures.add, block))
-            self._follow_alarm()
+                self.committer.mind_outbox()
+            self._capture(self._captures.add, block)
+            if monitor.alarm is not self._alarm:
+                self._follow_alarm(monitor.alarm.time)
             monitor.catch_up()
             if block.last:
                 self._summariser.publish()
-            if block.last or self.account.store.outbox.unsaved_bytes > COMMIT_AT_BYTES:
                 self.committer.soon()
             self.committer.in_time()
         except Exception as error:
@@ -134,12 +139,13 @@ class SiteRunner:
         self.account.note_damage(verdict)
         return latency_ms
 
-    def _follow_alarm(self) -> None:
+    def _follow_alarm(self, sample_time: str | None = None) -> None:
+        """A change that no samples brought, such as a start or an `ack`, is dated now."""
         before, alarm = self._alarm, self.account.monitor.alarm
         if alarm is before:
             return
         self._alarm = alarm
-        self.publisher.retain("alarm", alarm)
+        self.publisher.retain("alarm", replace(alarm, time=sample_time or iso_time(time.time())))
         if before is None:
             return
         latched, latched_before = ({each.member for each in which.overloads} for which in (alarm, before))
@@ -148,13 +154,13 @@ class SiteRunner:
         turned_unsafe = before.state_code < alarm.state_code == UNSAFE
         if turned_unsafe or latched - latched_before or len(alarm.structural) > len(before.structural):
             log.warning("%s: %s: %s", self.site.name, alarm.state, "; ".join(alarm.structural))
-            self._capture(partial(self._captures.start, structural=True))
+            self._capture(self._captures.start, STRUCTURAL)
         elif len(alarm.sensor_faults) > len(before.sensor_faults):
-            self._capture(partial(self._captures.start, structural=False))
+            self._capture(self._captures.start, SENSOR)
 
-    def _capture(self, step: Callable[[], None]) -> None:
+    def _capture(self, step: Callable[[T], None], argument: T) -> None:
         try:
-            step()
+            step(argument)
         except OSError as error:
             self.account.faults.report("capture", f"the samples around an alarm could not be saved: {error}")
 

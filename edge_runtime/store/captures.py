@@ -8,9 +8,9 @@ from edge_runtime.site.site import Site
 from firmware_bridge.block import Block
 from firmware_bridge.wire.recording import RecordingEncoder
 
-MAX_HISTORY_BYTES = 2 * 2**20
-_BYTES_PER_ENTRY = 128  # What Python adds to each frame held.
-_STRUCTURAL, _SENSOR = "-structural.frames", "-sensor.frames"
+MAX_HISTORY_BYTES = 4 * 2**20
+_BYTES_PER_BLOCK = 400  # What Python adds to each.
+STRUCTURAL, SENSOR = "-structural.frames", "-sensor.frames"
 
 
 class Captures:
@@ -24,35 +24,37 @@ class Captures:
         self._quota_bytes = int(site.service.capture_mb * 2**20)
         self._rows_before = max(site.service.capture_before_s * site.rate_hz, site.window)
         self._rows_after = int(site.service.capture_after_s * site.rate_hz)
-        self._encoder = RecordingEncoder(site.rate_hz)
-        self._history: deque[tuple[int, bytes]] = deque()
+        self._rate_hz, self._encoder = site.rate_hz, RecordingEncoder(site.rate_hz)
+        self._history: deque[Block] = deque()
         self._history_rows = self._history_bytes = 0
         self._path = self._folder
         self._rows_left = self._room_bytes = 0
         self._evictable: list[Path] = []
 
     def add(self, block: Block) -> None:
-        if not self._quota_bytes or not (frames := self._encoder.encode(block)):
+        """Keeps the block itself, as few are ever saved."""
+        if not self._quota_bytes:
             return
-        rows, history = len(block.samples), self._history
+        history = self._history
         while history and (
-            self._history_rows - history[0][0] >= self._rows_before or self._history_bytes > MAX_HISTORY_BYTES
+            self._history_rows - len(oldest := history[0].samples) >= self._rows_before
+            or self._history_bytes > MAX_HISTORY_BYTES
         ):
-            old_rows, old_frames = history.popleft()
-            self._history_rows -= old_rows
-            self._history_bytes -= len(old_frames) + _BYTES_PER_ENTRY
-        history.append((rows, frames))
-        self._history_rows += rows
-        self._history_bytes += len(frames) + _BYTES_PER_ENTRY
-        if self._rows_left > 0:
-            self._append([frames], self._rows_left - rows)
+            history.popleft()
+            self._history_rows -= len(oldest)
+            self._history_bytes -= oldest.nbytes + _BYTES_PER_BLOCK
+        history.append(block)
+        self._history_rows += len(block.samples)
+        self._history_bytes += block.samples.nbytes + _BYTES_PER_BLOCK
+        if self._rows_left > 0 and (frames := self._encoder.encode(block)):
+            self._append([frames], self._rows_left - len(block.samples))
 
-    def start(self, *, structural: bool) -> None:
+    def start(self, kind: str) -> None:
         """Saves the samples at hand and goes on saving. A capture under way is made longer instead."""
-        if self._rows_left > 0 and (not structural or self._path.name.endswith(_STRUCTURAL)):
+        if self._rows_left > 0 and (kind == SENSOR or self._path.name.endswith(STRUCTURAL)):
             self._rows_left = self._rows_after
             return
-        if not self._history:
+        if not self._history_rows:
             return
         self._rows_left = 0
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -60,13 +62,14 @@ class Captures:
             path for path in self._folder.glob("*.frames") if path.name.partition("-")[0].isdecimal()
         )
         self._room_bytes = self._quota_bytes - sum(path.stat().st_size for path in saved)
-        kinds = (_SENSOR, _STRUCTURAL) if structural else (_SENSOR,)
-        self._evictable = [path for kind in kinds for path in saved if path.name.endswith(kind)]
+        kinds = (SENSOR, STRUCTURAL) if kind == STRUCTURAL else (SENSOR,)
+        self._evictable = [path for each in kinds for path in saved if path.name.endswith(each)]
         # Numbered, because the clock may be wrong or go back.
         number = int(saved[-1].name.partition("-")[0]) + 1 if saved else 1
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        self._path = self._folder / f"{number:08d}-{stamp}{kinds[-1]}"
-        self._append([frames for _, frames in self._history], self._rows_after)
+        self._path = self._folder / f"{number:08d}-{stamp}{kind}"
+        self._encoder = RecordingEncoder(self._rate_hz)
+        self._append([*filter(None, map(self._encoder.encode, self._history))], self._rows_after)
 
     def _append(self, pieces: list[bytes], rows_left: int) -> None:
         self._rows_left = 0

@@ -9,22 +9,21 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import paho.mqtt.client as paho
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.links.broker import Broker
 from firmware_bridge.links.event_loop import EventLoop
+from firmware_bridge.links.in_flight import MAX_IN_FLIGHT, Delivered, InFlight
+from firmware_bridge.links.lean_paho import LeanClient
 from firmware_bridge.links.mqtt_dial import dial
 
 log = logging.getLogger("spanwatch")
 
-MAX_IN_FLIGHT = 20
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.1, 3.0
-_PACKETS_PER_TURN = 64
+_TURN_S = 0.005
+"""A flood is read for this long at a time, so that timers and other links get their turn."""
+_MAX_PACKET_BYTES = 2**28
 _QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)
-
-Delivered = Callable[[str | None], object]
-"""Called with None when the broker has taken a message, or with its reason for refusing it."""
 
 
 class Message(msgspec.Struct, gc=False):
@@ -71,26 +70,23 @@ class MqttClient:
         self._on_message, self._on_connect, self._on_subscribed = on_message, on_connect, on_subscribed
         broker.read_password()  # A missing password is an error now, not at each attempt.
         self._tls = broker.tls_context()
-        self._paho: paho.Client | None = None
+        self._paho: LeanClient | None = None
         self._socket: Any = None
         self._events: deque[Callable[[], object]] = deque()  # paho's callbacks only queue these.
-        self._in_flight: dict[int, Delivered | None] = {}
-        self._waiting: deque[tuple[str, bytes | str, int, bool, Delivered | None]] = deque()
-        self._window, self._max_packet_bytes = MAX_IN_FLIGHT, 2**28
-        self._oldest: tuple[int, int | None] = (0, None)
-        self._oldest_since_s, self._patience_s = 0.0, 3 * keepalive_s
+        self._in_flight = InFlight()
+        self._max_packet_bytes, self._patience_s = _MAX_PACKET_BYTES, 3 * keepalive_s
         self._retry_s = FIRST_RETRY_S
-        self._writing = self._closed = self._speaks_5 = False
+        self._writing = self._will_read_on = self._closed = self._speaks_5 = False
         self._connect()
 
     @property
     def has_room(self) -> bool:
         """A message published now goes straight to the broker."""
-        return self.connected and len(self._in_flight) < self._window
+        return self.connected and self._in_flight.has_room
 
     @property
     def undelivered(self) -> int:
-        return len(self._in_flight) + len(self._waiting)
+        return len(self._in_flight)
 
     def publish(
         self,
@@ -102,23 +98,21 @@ class MqttClient:
         done: Delivered | None = None,
     ) -> None:
         """Dropped if there is no connection. `done` is for QoS 1, and is not called if the link breaks."""
-        if self._paho is None or not self.connected:
+        if (client := self._paho) is None or not self.connected:
             return
         if len(payload) + len(topic) + 16 > self._max_packet_bytes:
             if done:
                 self._loop.call_later(0, partial(done, "it is larger than the broker allows"))
-        elif qos and not self.has_room:
-            self._waiting.append((topic, payload, qos, retain, done))
-        elif qos or not self._writing:  # QoS 0 must not pile up behind a frozen broker.
-            mid = self._paho.publish(topic, payload, qos, retain).mid
-            if qos and self.connected:
-                self._in_flight[mid] = done
-            self._watch_writes()
+        elif qos:
+            self._in_flight.add(lambda: client.publish(topic, payload, qos, retain).mid, done)
+        elif not self._writing:  # QoS 0 must not pile up behind a frozen broker.
+            client.publish(topic, payload, qos, retain)
+        self._watch_writes()
 
-    def ack(self, receipt: tuple[int, int]) -> None:
+    def ack(self, *receipts: tuple[int, int]) -> None:
         """A receipt from an earlier connection is ignored: the broker sends that message again."""
-        if self._paho and self.connected and receipt[0] == self.connections:
-            self._paho.ack(receipt[1], 1)
+        if self._paho and self.connected:
+            self._paho.acknowledge(packet_id for number, packet_id in receipts if number == self.connections)
             self._watch_writes()
 
     def unsubscribe(self, topic: str) -> None:
@@ -150,20 +144,23 @@ class MqttClient:
             self._dialled_s = time.monotonic()
             self._loop.in_thread(partial(self._dial, self.version, self._tls), self._adopt)
 
-    def _adopt(self, client: paho.Client | Exception) -> None:
+    def _adopt(self, client: LeanClient | Exception) -> None:
         if isinstance(client, Exception):
             self._retry(getattr(client, "strerror", None) or str(client))
             return
         self._socket = client.socket()
-        if self._closed or self._socket is None:
+        if self._socket is None:
             self._retry("the connection closed at once")
+            return
+        if self._closed:
+            self._socket.close()
             return
         self._paho, self._descriptor, self._writing = client, self._socket.fileno(), False
         queue = self._events.append
         client.on_connect = lambda _, __, *answer: queue(partial(self._connected, *answer))
         client.on_subscribe = lambda _, __, mid, codes, ___: queue(partial(self._granted, codes))
         client.on_publish = lambda _, __, mid, code, ___: queue(partial(self._delivered, mid, code))
-        client.on_message = lambda _, __, message: queue(partial(self._received, message))
+        client.on_payload = lambda *message: queue(partial(self._received, *message))
         client.on_socket_close = lambda *_: self._loop.unwatch(self._descriptor)
         self._loop.watch(self._descriptor, self._exchange)
         self._keep_alive(client)
@@ -175,33 +172,38 @@ class MqttClient:
     def _may_fall_back(self) -> bool:
         return self.broker.mqtt_version == "auto" and self.version == "5"
 
-    def _give_up_on_5(self, client: paho.Client) -> None:
+    def _give_up_on_5(self, client: LeanClient) -> None:
         # amqtt does not refuse an MQTT 5 CONNECT that has properties or a will: it waits for more bytes.
         self._exchange()
         if client is self._paho and not self.connected:
             self._drop("the broker does not answer", try_other_version=True)
 
     def _exchange(self) -> None:
-        for _ in range(_PACKETS_PER_TURN):
-            if (client := self._paho) is None:
-                return
+        until_s = time.monotonic() + _TURN_S
+        while client := self._paho:
             try:
                 if self._writing:
                     client.loop_write()
                 client.loop_read()
             except Exception as error:  # paho raises all sorts on packets that it cannot parse.
                 self._drop(f"the broker sent something that is not MQTT ({error!r})")
-            busy = bool(self._events)
             while self._events:
                 self._events.popleft()()
             self._watch_writes()
-            if not busy:
+            if not client.unread_bytes:
                 break
-        if self._paho and self._tls and self._socket.pending():
-            self._loop.call_later(0, self._exchange)
+            if time.monotonic() > until_s:
+                if not self._will_read_on:  # Or each turn of a flood would add one more of these timers.
+                    self._will_read_on = True
+                    self._loop.call_later(0, self._read_on)
+                break
         if self._paho and _QUICK_ACK:
             # Mosquitto leaves Nagle's algorithm on: our delayed ACK would hold its next message for 40 ms.
             self._socket.setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
+
+    def _read_on(self) -> None:
+        self._will_read_on = False
+        self._exchange()
 
     def _watch_writes(self) -> None:
         if self._paho is None:
@@ -212,23 +214,17 @@ class MqttClient:
             self._writing = not self._writing
             self._loop.watch(self._descriptor, self._exchange, writing=self._writing)
 
-    def _keep_alive(self, client: paho.Client) -> None:
+    def _keep_alive(self, client: LeanClient) -> None:
         if client is not self._paho:
             return
         client.loop_misc()
         if client.socket() is None:
             self._drop("the broker does not answer")
-        elif self._acknowledgement_is_overdue():
+        elif self._in_flight.unanswered_s(time.monotonic()) > self._patience_s:
+            # An overrun Mosquitto drops packets, PUBACKs too. Only a new connection frees those places.
             self._drop("the broker did not acknowledge a publish")
         self._watch_writes()
         self._loop.call_later(1.0, partial(self._keep_alive, client))
-
-    def _acknowledgement_is_overdue(self) -> bool:
-        """An overrun Mosquitto drops packets, PUBACKs too. Only a new connection frees those places."""
-        oldest, now_s = (self.connections, next(iter(self._in_flight), None)), time.monotonic()
-        if oldest != self._oldest or not self._in_flight:
-            self._oldest, self._oldest_since_s = oldest, now_s
-        return now_s - self._oldest_since_s > self._patience_s
 
     def _connected(self, flags: Any, code: Any, properties: Any) -> None:
         if code.is_failure:
@@ -240,15 +236,15 @@ class MqttClient:
         self.connected, self.problem = True, None
         self.connections += 1
         self._speaks_5 = self.version == "5"
-        self._window = min(MAX_IN_FLIGHT, getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT))
-        self._max_packet_bytes = getattr(properties, "MaximumPacketSize", 2**28)
+        self._in_flight = InFlight(getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT))
+        self._max_packet_bytes = getattr(properties, "MaximumPacketSize", _MAX_PACKET_BYTES)
         self._on_connect(flags.session_present)
         if self._topics:
             self._subscribe(self._paho)
         else:
             self._granted([])
 
-    def _subscribe(self, client: paho.Client | None) -> None:
+    def _subscribe(self, client: LeanClient | None) -> None:
         if client and client is self._paho:
             client.subscribe([(topic, 1) for topic in self._topics])
             self._watch_writes()
@@ -261,19 +257,15 @@ class MqttClient:
         self.subscribed = self.connected
         self._on_subscribed()
 
-    def _delivered(self, mid: int, code: Any) -> None:
-        done = self._in_flight.pop(mid, None)
-        while self._waiting and self.has_room:
-            topic, payload, qos, retain, waiting_done = self._waiting.popleft()
-            self.publish(topic, payload, qos=qos, retain=retain, done=waiting_done)
-        if done:
-            done(str(code) if code.is_failure else None)
+    def _delivered(self, packet_id: int, code: Any) -> None:
+        self._in_flight.answer(packet_id, str(code) if code.is_failure else None)
 
-    def _received(self, message: paho.MQTTMessage) -> None:
-        receipt = (self.connections, message.mid) if self._session and message.qos == 1 else None
-        self._on_message(
-            Message(message.topic, bytes(message.payload), message.retain, time.monotonic(), receipt)
-        )
+    def _received(self, topic: str, payload: bytes, retained: bool, packet_id: int) -> None:
+        receipt = (self.connections, packet_id) if packet_id else None
+        if receipt and not self._session:
+            self.ack(receipt)
+            receipt = None
+        self._on_message(Message(topic, payload, retained, time.monotonic(), receipt))
 
     def _drop(self, reason: str, *, try_other_version: bool = False) -> None:
         client, self._paho = self._paho, None
@@ -287,8 +279,7 @@ class MqttClient:
             self._retry_s = FIRST_RETRY_S  # Two clients that keep taking each other's session slow down.
         self.connected = self.subscribed = False
         self._events.clear()
-        self._in_flight.clear()
-        self._waiting.clear()
+        self._in_flight = InFlight()
         if try_other_version and self._may_fall_back:
             self.version = "3.1.1"
             self._connect()

@@ -10,6 +10,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from firmware_bridge.links.broker import Broker
+from firmware_bridge.links.lean_paho import LeanClient
 from firmware_bridge.wire.frames import MAX_PAYLOAD_BYTES
 
 SESSION_EXPIRY_S = 30 * 86_400
@@ -23,16 +24,16 @@ def dial(
     session: str | None,
     will: tuple[str, str] | None,
     keepalive_s: int,
-) -> paho.Client:
+) -> LeanClient:
     """A new paho client each time, for paho would otherwise replay its own queue ahead of ours."""
-    options: dict[str, Any] = {"client_id": session or "", "manual_ack": bool(session)}
+    options: dict[str, Any] = {"client_id": session or ""}
     connect_options: dict[str, Any] = {}
     if version == "5":
         options["protocol"] = paho.MQTTv5
         connect_options = {"clean_start": not session, "properties": _properties(persistent=bool(session))}
     else:
         options["clean_session"] = not session
-    client = paho.Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False, **options)
+    client = LeanClient(CallbackAPIVersion.VERSION2, reconnect_on_failure=False, **options)
     client.max_inflight_messages = 0
     client.on_socket_open = _send_at_once
     if will:

@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import pytest
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.links.broker import Broker
@@ -48,6 +50,26 @@ def test_more_messages_than_fit_in_flight_arrive_in_order(loop, tmp_path, versio
     with Mosquitto(tmp_path) as mosquitto:
         payloads = [b"x" * 6_000_000, *(b"%d" % n for n in range(100))]
         assert echoes(loop, Broker.parse(mosquitto.url, mqtt_version=version), payloads)
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+@pytest.mark.parametrize("note_bytes", [1, 300, 20_000])
+def test_a_nodes_properties_are_no_part_of_the_payload(loop, tmp_path, qos, note_bytes):
+    heard, properties = [], Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = ("note", "n" * note_bytes)
+    with Mosquitto(tmp_path) as mosquitto:
+        client = MqttClient(
+            loop, Broker.parse(mosquitto.url), topics=["br\u00fccke"], on_message=heard.append
+        )
+        client.wait_until_ready(60)
+        for payload in (b"\x00\xff", b""):
+            client._paho.publish("br\u00fccke", payload, qos, properties=properties)
+        assert loop.run_until(lambda: len(heard) == 2, 60)
+        client.close()
+    assert [(each.topic, each.payload) for each in heard] == [
+        ("br\u00fccke", b"\x00\xff"),
+        ("br\u00fccke", b""),
+    ]
 
 
 def test_falls_back_for_a_broker_without_mqtt_5(loop):
