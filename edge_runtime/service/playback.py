@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 
 from edge_runtime.service.addresses import input_broker, serial_address, site_topic
+from edge_runtime.service.throttle import Throttle
 from edge_runtime.site.site import Site
 from firmware_bridge.block import Block
 from firmware_bridge.errors import SpanwatchError
@@ -26,8 +27,9 @@ BLOCKS_PER_S = 10
 FULL_SPEED_ROWS = 1024
 BROKER_PATIENCE_S = 60.0
 
-Write = Callable[[bytes, float], None]
-"""Sends a payload once the monotonic clock has reached the given time."""
+Encode = Callable[[Block], bytes]
+Write = Callable[[Block, float], None]
+"""Sends a block once the monotonic clock has reached the given time."""
 
 
 def send(
@@ -52,11 +54,15 @@ def send(
     blocks = _as_node(read_blocks(paths, site.channel_specs(), site.rate_hz), rows, site.rate_hz)
     block: Block | None = next(blocks, None)  # A bad file is refused before the port is opened.
     sent = 0
-    with _mqtt_writer(site, target) if isinstance(target, Broker) else _port_writer(site, target) as write:
+    if isinstance(target, Broker):
+        writer = _mqtt_writer(site, target, encode, rows)
+    else:
+        writer = _port_writer(site, target, encode)
+    with writer as write:
         started_s = time.monotonic()
         while block is not None:
             sent += len(block.samples)
-            write(encode(block), started_s + sent / (site.rate_hz * speed) if speed else 0.0)
+            write(block, started_s + sent / (site.rate_hz * speed) if speed else 0.0)
             block = next(blocks, None)
     return sent
 
@@ -70,8 +76,8 @@ def _target(site: Site, to: str | None) -> Broker | str:
     return configured if configured and str(configured) == str(broker) and not broker.username else broker
 
 
-def _encoder(site: Site, target: Broker | str, wire_format: str | None) -> Callable[[Block], bytes]:
-    encoders: dict[str, Callable[[Block], bytes]] = {"frames": encode_frame}
+def _encoder(site: Site, target: Broker | str, wire_format: str | None) -> Encode:
+    encoders: dict[str, Encode] = {"frames": encode_frame}
     if isinstance(target, Broker):
         encoders["json"] = partial(encode_json, channels=site.channel_specs())
     else:
@@ -99,13 +105,13 @@ def _as_node(blocks: Iterable[Block], rows: int, rate_hz: float) -> Iterator[Blo
 
 
 @contextmanager
-def _port_writer(site: Site, address: str) -> Iterator[Write]:
+def _port_writer(site: Site, address: str, encode: Encode) -> Iterator[Write]:
     baud = site.input.baud if site.input else 115_200
     port = sys.stdout.buffer if address == "-" else open_port(address, baud, exclusive=False)
 
-    def write(payload: bytes, at_s: float) -> None:
+    def write(block: Block, at_s: float) -> None:
         time.sleep(max(at_s - time.monotonic(), 0))
-        port.write(payload)
+        port.write(encode(block))
         if address == "-":
             port.flush()
 
@@ -117,7 +123,7 @@ def _port_writer(site: Site, address: str) -> Iterator[Write]:
 
 
 @contextmanager
-def _mqtt_writer(site: Site, broker: Broker) -> Iterator[Write]:
+def _mqtt_writer(site: Site, broker: Broker, encode: Encode, block_rows: int) -> Iterator[Write]:
     """Each block is sent until the broker has taken it, through any outage shorter than its patience."""
     topic = site_topic(site.name, "samples")
     undelivered: list[bytes] = []
@@ -135,15 +141,17 @@ def _mqtt_writer(site: Site, broker: Broker) -> Iterator[Write]:
         if not loop.run_until(condition, BROKER_PATIENCE_S):
             raise SpanwatchError(client.problem or f"{broker} takes no more messages")
 
-    def write(payload: bytes, at_s: float) -> None:
+    def write(block: Block, at_s: float) -> None:
         loop.run_until(lambda: False, at_s - time.monotonic())
+        throttle.wait_to_send(block)
         wait(lambda: client.has_room)
-        undelivered.append(payload)
-        publish([payload])
+        undelivered.append(encode(block))
+        publish(undelivered[-1:])
 
     with (
         EventLoop() as loop,
         closing(MqttClient(loop, broker, on_connect=lambda _: publish(undelivered))) as client,
+        closing(Throttle(loop, broker, site, block_rows)) as throttle,
     ):
         client.wait_until_ready()
         yield write

@@ -132,7 +132,7 @@ def test_the_service_is_small_and_imports_nothing_heavy(broker, heard, write_sit
         finally:
             service.terminate()
         imported = set(service.stdout.read().split())
-    assert stats["rss_mb"] <= 60
+    assert stats["rss_mb"] <= 55
     assert "numpy" in imported and not imported & {"torch", "scipy", "pandas", "onnxruntime", "email"}
 
 
@@ -151,3 +151,15 @@ def test_record_saves_what_replay_reads(broker, heard, write_site, tmp_path):
     assert len(saved) == 11
     assert without(map(json.loads, saved), "id") == without(map(json.loads, sent), "id")
     assert "exists already" in spanwatch("record", site, out).stderr
+
+
+def test_send_at_full_speed_waits_for_the_service_rather_than_overrun_the_broker(broker, heard, write_site):
+    site = write_site(site_toml(broker.url).replace("[output]", '[output]\nmqtt_version = "3.1.1"'))
+    np.save(site.with_suffix(".npy"), traffic(2500 * 64))
+    with RunningService(site) as service:
+        service.wait_online(heard)
+        sent = spanwatch("send", site, site.with_suffix(".npy"), "--speed", 0, "--block-rows", 64)
+        assert sent.returncode == 0, sent.stderr
+        verdicts = heard.verdicts(2500)
+    assert [each["first_sample"] for each in verdicts] == list(range(0, 2500 * 64, 64))
+    assert all(each["coverage"] == 1 for each in verdicts)
