@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_runtime.models.bundle import Bundle
-from firmware_bridge.files.table import write_table
+from firmware_bridge.files.csv_output import write_table
 
 
 def mass_loss_beam(data):

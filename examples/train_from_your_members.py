@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.files.table import write_table
+from firmware_bridge.files.csv_output import write_table
 from spanwatch.pages.report import write_report
 from trainer.member_table.train import train_member_table
 

@@ -1,14 +1,12 @@
-"""Small tables of tests or members, read whole from CSV, TSV or xlsx, and written as CSV."""
+"""Small tables of tests or members, read whole from CSV, TSV or xlsx."""
 
 import csv
 import io
-import math
-import numbers
-import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +19,9 @@ from firmware_bridge.files.text.cells import (
     is_ambiguous,
     is_missing,
     is_number,
+    is_plain_number,
     parse_number,
+    plain_values,
 )
 from firmware_bridge.files.text.layout import Row, find_delimiter, find_header, is_comment, is_summary
 from firmware_bridge.files.text.source import TextSource
@@ -29,29 +29,36 @@ from firmware_bridge.units import convert_factor, parse_unit
 
 MAX_TABLE_BYTES = 256 << 20
 _HEAD_ROWS = 400
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Table:
     """Cells as text. A column is given by its index, or by its name in any letter case and spacing."""
 
     def __init__(
-        self, path: Path, columns: list[Column], rows: list[Row], lines: list[int], delimiter: str
+        self, path: Path, columns: list[Column], cells: list[list[str]], lines: list[int], delimiter: str
     ) -> None:
+        """`cells` are column by column."""
         self.path = path
         self.columns = columns
         self.headers = [column.header for column in columns]
         self.names = [column.name for column in columns]
         self.units = [column.unit for column in columns]
-        self.rows = rows
+        self._cells = cells
         self.lines = lines
         """The line, or spreadsheet row, on which each row starts."""
-        self._marks = decimal_marks(
-            [list(dict.fromkeys(self.text(index))) for index in range(len(columns))], delimiter
-        )
+        plain = [plain_values(column) for column in cells]
+        telling = [
+            _telling_cells(column, values is not None) for column, values in zip(cells, plain, strict=True)
+        ]
+        self._marks = decimal_marks(telling, delimiter)
+        self._plain = [
+            values if mark == "." or not told else None
+            for values, mark, told in zip(plain, self._marks, telling, strict=True)
+        ]
+        """The numbers of each column that needs no second look."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.lines)
 
     def find(self, name: str) -> int | None:
         return find_column(self.columns, name, self.path)
@@ -64,18 +71,20 @@ class Table:
         return found
 
     def text(self, column: str | int) -> list[str]:
-        index = self.index(column)
-        return [row[index] for row in self.rows]
+        return self._cells[self.index(column)].copy()
 
     def is_numeric(self, column: str | int) -> bool:
         """True if most of the cells that are filled hold numbers."""
-        cells = [cell for cell in self.text(column) if not is_missing(cell)]
-        return 2 * sum(map(is_number, cells)) > len(cells)
+        if self._plain[self.index(column)] is not None:
+            return any(self.text(column))
+        filled = {cell: count for cell, count in Counter(self.text(column)).items() if not is_missing(cell)}
+        return 2 * sum(count for cell, count in filled.items() if is_number(cell)) > sum(filled.values())
 
     def numbers(self, column: str | int, unit: str | None = None) -> NDArray[np.float64]:
         """NaN where a cell is empty. Converted to `unit` if the header states another."""
         index = self.index(column)
-        values = np.array([self._number(row, index) for row in range(len(self))], np.float64)
+        plain = self._plain[index]
+        values = np.array([self._number(row, index) for row in range(len(self))] if plain is None else plain)
         stated = self.units[index]
         if unit is None or not parse_unit(stated):
             return values
@@ -86,20 +95,23 @@ class Table:
             )
         return values * factor
 
+    def plain_text(self, index: int) -> list[str]:
+        """A column with every number spelt with a decimal point and no grouping, to be written again."""
+        cells, mark = self.text(index), self._marks[index]
+        if self._plain[index] is not None or not self.is_numeric(index):
+            return cells
+        respelt = {}
+        for cell in set(cells):
+            is_plain = is_plain_number(cell) and not (mark == "," and "." in cell)
+            if not is_plain and is_number(cell) and (value := parse_number(cell, mark)) is not None:
+                respelt[cell] = repr(value).removesuffix(".0")
+        return list(map(respelt.get, cells, cells))
+
     def plain_rows(self) -> list[Row]:
-        """The rows with every number spelt with a decimal point and no grouping, to be written again."""
-        rows = [list(row) for row in self.rows]
-        for index in filter(self.is_numeric, range(len(self.columns))):
-            mark = self._marks[index]
-            for row in rows:
-                is_plain = _PLAIN_NUMBER.fullmatch(row[index]) and not (mark == "," and "." in row[index])
-                if not is_plain and is_number(row[index]):
-                    value = parse_number(row[index], mark)
-                    row[index] = row[index] if value is None else repr(value).removesuffix(".0")
-        return rows
+        return list(map(list, zip(*map(self.plain_text, range(len(self.columns))), strict=True)))
 
     def _number(self, row: int, index: int) -> float:
-        cell, mark = self.rows[row][index], self._marks[index]
+        cell, mark = self._cells[index][row], self._marks[index]
         is_undecided = mark is None and is_ambiguous(cell)
         if not is_undecided and (value := parse_number(cell, mark)) is not None:
             return value
@@ -109,6 +121,14 @@ class Table:
             if is_undecided
             else SpanwatchError(f'{where}: "{cell}" is not a number.')
         )
+
+
+def _telling_cells(cells: list[str], is_plain: bool) -> list[str]:
+    """Those from which the column's decimal mark follows. Among plain numbers, one may be enough."""
+    if is_plain and "." not in "".join(cells):
+        return []
+    proof = next((cell for cell in cells if "." in cell and not is_ambiguous(cell)), "") if is_plain else ""
+    return [proof] if proof else list(dict.fromkeys(cells))
 
 
 def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
@@ -122,32 +142,48 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
     text = data.decode("utf-8-sig", "replace")
     delimiter = "\t" if source.is_workbook else find_delimiter(text[: 1 << 18].splitlines()[:_HEAD_ROWS])
     rows, lines = _split(text, delimiter, path)
-    columns, start = find_header(rows[:_HEAD_ROWS], delimiter, path)
+    columns, start = find_header([_stripped(row) for row in rows[:_HEAD_ROWS]], delimiter, path)
     if not columns:
         raise SpanwatchError(f"{path}: no row of column names was found above the numbers.")
-    kept = [index for index in range(start, len(rows)) if _is_record(rows[index], columns)]
-    if kept and is_summary(rows[kept[-1]]) and sum(is_summary(rows[index]) for index in kept[:-3]) == 0:
-        while kept and is_summary(rows[kept[-1]]):
+    headers = [column.header for column in columns]
+    # Only a first cell such as these can begin a row that is empty, a note or the header again.
+    firsts = {row[0] for row in rows if row}
+    odd = {cell for cell in firsts if cell.strip() in ("", headers[0]) or is_comment([cell.strip()])}
+    kept = [
+        index
+        for index, row in enumerate(rows[start:], start)
+        if row and (row[0] not in odd or _is_record(_stripped(row), headers))
+    ]
+
+    def is_total(index: int) -> bool:
+        return is_summary(_stripped(rows[index]))
+
+    if kept and is_total(kept[-1]) and not any(map(is_total, kept[:-3])):
+        while kept and is_total(kept[-1]):
             kept.pop()
     if not kept:
         raise SpanwatchError(f"{path}: there are no rows of data below the header.")
-    for index in kept:
-        if any(rows[index][len(columns) :]) and not source.is_workbook:
+    width = len(columns)
+    for index in (index for index in kept if len(rows[index]) != width):
+        if any(_stripped(rows[index][width:])) and not source.is_workbook:
             raise SpanwatchError(
                 f"{path} line {lines[index]}: it has {len(rows[index])} cells, but the header has "
-                f"{len(columns)}. Put quotes around a cell that holds the separator."
+                f"{width}. Put quotes around a cell that holds the separator."
             )
-        rows[index] += [""] * (len(columns) - len(rows[index]))
-    used = [
-        at for at, column in enumerate(columns) if column.header or any(rows[index][at] for index in kept)
-    ]
-    cells = [[rows[index][at] for at in used] for index in kept]
+        rows[index] = (rows[index] + [""] * width)[:width]
+    flat = _stripped(chain.from_iterable(map(rows.__getitem__, kept)))
+    used = [at for at, header in enumerate(headers) if header or any(flat[at::width])]
+    cells = [flat[at::width] for at in used]
     return Table(
         source.path, [columns[at] for at in used], cells, [lines[index] for index in kept], delimiter
     )
 
 
-def _split(text: str, delimiter: str, path: object) -> tuple[list[Row], list[int]]:
+def _stripped(cells: Iterable[str]) -> Row:
+    return list(map(str.strip, cells))
+
+
+def _split(text: str, delimiter: str, path: object) -> tuple[list[Row], Sequence[int]]:
     source: Iterable[str] = io.StringIO(text, newline="")
     if delimiter == " ":
         source = (line.strip().replace("\t", " ") for line in source)
@@ -155,38 +191,18 @@ def _split(text: str, delimiter: str, path: object) -> tuple[list[Row], list[int
     rows, lines = [], [1]
     try:
         for row in reader:
-            rows.append([cell.strip() for cell in row])
+            rows.append(row)
             lines.append(reader.line_num + 1)
-            if any(cell.count("\n") > 1 and cell.count(delimiter) >= 2 * len(rows[0]) > 2 for cell in row):
+            if lines[-1] - lines[-2] > 1 and any(
+                cell.count("\n") > 1 and cell.count(delimiter) >= 2 * len(rows[0]) > 2 for cell in row
+            ):
                 raise csv.Error("a quote is opened and not closed")
     except csv.Error as error:
         raise SpanwatchError(f"{path} line {lines[min(len(rows), len(lines) - 1) - 1]}: {error}.") from error
     return rows, lines
 
 
-def _is_record(row: Row, columns: list[Column]) -> bool:
-    is_note = is_comment(row) and sum(map(is_number, row)) < max(
-        1, len(columns) // 2
-    )  # "#3" may be a specimen
-    return any(row) and not is_note and row != [column.header for column in columns]
-
-
-def _safe_cell(value: object) -> str:
-    if value is None or (isinstance(value, numbers.Real) and math.isnan(value)):
-        return ""
-    text = str(value)
-    is_formula = text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) and text.strip("- ")
-    return "'" + text if is_formula and not _PLAIN_NUMBER.fullmatch(text) and text != "-inf" else text
-
-
-def write_table(
-    target: IO[str] | str | PathLike[str], headers: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
-    """Writes CSV. NaN and None are empty; text that a spreadsheet would run gets a leading apostrophe."""
-    if isinstance(target, str | PathLike):
-        with Path(target).open("w", encoding="utf-8", newline="") as file:
-            write_table(file, headers, rows)
-        return
-    writer = csv.writer(target, lineterminator="\n")
-    writer.writerow(map(_safe_cell, headers))
-    writer.writerows(map(_safe_cell, row) for row in rows)
+def _is_record(row: Row, headers: list[str]) -> bool:
+    # "#3" may be a specimen.
+    is_note = is_comment(row) and sum(map(is_number, row)) < max(1, len(headers) // 2)
+    return any(row) and not is_note and row != headers

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.extras import needs_extra
-from firmware_bridge.files.table import write_table
+from firmware_bridge.files.csv_output import write_table
 from spanwatch.campaign import assumptions, findings
 from spanwatch.campaign.record import Campaign
 from spanwatch.pages.report import write_report

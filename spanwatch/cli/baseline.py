@@ -54,7 +54,7 @@ def command(
         read_features,
         score_table,
     )
-    from firmware_bridge.files.table import write_table
+    from firmware_bridge.files.csv_output import write_table
 
     table = read_features(paths[0])
     table = table.rows(*_row_range(rows)) if rows else table

@@ -30,7 +30,7 @@ def command(
 
     Archives are cut into parts of whole files, whose cycles add up exactly.
     """
-    from firmware_bridge.files.table import write_table
+    from firmware_bridge.files.csv_output import write_table
     from spanwatch.campaign.fleet import SUMMARY_COLUMNS, report_fleet
 
     with open_executor(scheduler) as executor:

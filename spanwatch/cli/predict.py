@@ -9,7 +9,7 @@ import click
 from edge_runtime.models.manifest import EngineName
 from edge_runtime.prediction.columns import Layout
 from edge_runtime.prediction.predict import predict_table
-from firmware_bridge.files.table import write_table
+from firmware_bridge.files.csv_output import write_table
 from spanwatch.cli.table_options import EXISTING_FILE, layout_options, say
 
 

@@ -7,7 +7,7 @@ import numbers
 from pathlib import Path
 
 from firmware_bridge.extras import needs_extra
-from firmware_bridge.files.table import write_table
+from firmware_bridge.files.csv_output import write_table
 from trainer.core.report import Note, Panel, Report, Table
 
 WIDE_TABLE_CHARACTERS = 70

@@ -4,17 +4,24 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
 
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.text.rows_kernel import DATE_ORDERS, SKIP, RowParser
+from firmware_bridge.files.text.stamp_kernel import DATE_ORDERS, StampReader
 
 _MISSING = re.compile(r"|-+|[+-]?(nan|inf|infinity)|n/?a|n\.a\.|null|none|nat|#[a-z/0]+[!?]?", re.IGNORECASE)
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eEdD][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_BARE_LINES = re.compile(r"(?:[+-]?[0-9]+(?:[.,][0-9]*|)(?:[eE][+-]?[0-9]+|)\n)*")
+_SIGN_TWICE = re.compile(r"[.,][0-9]{3}[.,]")
 _remembered = lru_cache(maxsize=1024)  # finding a layout asks about the same cells many times
-_STAMP_PARSERS = {order: RowParser(",", [SKIP], ".", 1, order) for order in DATE_ORDERS}
+_STAMP_READERS = {order: StampReader(order) for order in DATE_ORDERS}
 
 
 def _tidied(cell: str) -> str:
@@ -36,6 +43,30 @@ def is_missing(cell: str) -> bool:
 def is_number(cell: str) -> bool:
     text = _tidied(cell)
     return bool(_PLAIN.fullmatch(text) or _GROUPED.fullmatch(text))
+
+
+def are_bare_numbers(cells: Sequence[str]) -> bool:
+    """True of the usual column, which then need not be judged cell by cell."""
+    lines = "\n".join(cells) + "\n"
+    return _BARE_LINES.fullmatch(lines) is not None and lines.count("\n") == len(cells)
+
+
+def is_plain_number(cell: str) -> bool:
+    """True of a number that any program reads: with a decimal point, and no grouping."""
+    return _PLAIN_NUMBER.fullmatch(cell) is not None
+
+
+def plain_values(cells: Sequence[str]) -> NDArray[np.float64] | None:
+    """Unless a cell holds something other than nothing or a number such as -1.5e3."""
+    if "".join(cells).encode().translate(None, b"0123456789.+-eE"):
+        return None
+    try:
+        values = np.fromiter(
+            map(float, cells if all(cells) else [cell or "nan" for cell in cells]), np.float64
+        )
+    except ValueError:
+        return None
+    return None if np.isinf(values).any() else values
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -63,7 +94,7 @@ def parse_number(cell: str, decimal_mark: str | None) -> float | None:
 
 def parse_stamp(cell: str, date_order: str = "dmy") -> float:
     """A date, a time of day or both, in seconds; NaN if the cell is none of those."""
-    return _STAMP_PARSERS[date_order].stamp(cell.strip())
+    return _STAMP_READERS[date_order].seconds(cell.strip())
 
 
 @_remembered
@@ -75,15 +106,26 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or is_stamp(cell)
 
 
-def _proven_marks(cells: Iterable[str]) -> Counter[str]:
-    """How many cells can only be read with each decimal mark."""
-    marks: Counter[str] = Counter()
-    for text in map(_tidied, cells):
-        signs = {".", ","} & set(text)
-        grouped = _GROUPED.fullmatch(text) if signs else None
-        if signs and bool(_PLAIN.fullmatch(text)) != bool(grouped):
-            marks.update({".", ","} - {grouped["group"]} if grouped and grouped["group"] in signs else signs)
-    return marks
+def _marks_proven_by(cell: str) -> set[str]:
+    text = _tidied(cell)
+    signs = {".", ","}.intersection(text)
+    grouped = _GROUPED.fullmatch(text) if signs else None
+    if not signs or bool(_PLAIN.fullmatch(text)) == bool(grouped):
+        return set()
+    return {".", ","} - {grouped["group"]} if grouped and grouped["group"] in signs else signs
+
+
+def _proven_mark(cells: list[str]) -> str | None:
+    """The decimal mark that most cells can only be read with."""
+    joined = "\n".join(cells)
+    signs = [sign for sign in ".," if sign in joined]
+    if not signs and joined.isascii():
+        return None
+    proofs = chain.from_iterable(map(_marks_proven_by, cells))
+    # With one sign, and never twice in a cell, the first proof settles it.
+    if len(signs) == 1 and joined.isascii() and not _SIGN_TWICE.search(joined):
+        return next(proofs, None)
+    return next((mark for mark, _ in Counter(proofs).most_common(1)), None)
 
 
 def _inferred_mark(cells: list[str], in_file: set[str], delimiter: str) -> str | None:
@@ -105,11 +147,10 @@ def _inferred_mark(cells: list[str], in_file: set[str], delimiter: str) -> str |
 
 def decimal_marks(columns: list[list[str]], delimiter: str) -> list[str | None]:
     """Each column's decimal mark, from its own cells or else the file's; None where nothing tells."""
-    proven = [_proven_marks(cells) for cells in columns]
-    in_file = {own.most_common(1)[0][0] for own in proven if own}
+    proven = list(map(_proven_mark, columns))
+    in_file = set(filter(None, proven))
     return [
-        own.most_common(1)[0][0] if own else _inferred_mark(cells, in_file, delimiter)
-        for cells, own in zip(columns, proven, strict=True)
+        own or _inferred_mark(cells, in_file, delimiter) for cells, own in zip(columns, proven, strict=True)
     ]
 
 

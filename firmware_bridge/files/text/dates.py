@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.text.cells import parse_stamp
-from firmware_bridge.files.text.rows_kernel import DATE_ORDERS
+from firmware_bridge.files.text.stamp_kernel import DATE_ORDERS
 
 ORDER_VARIABLE = "SPANWATCH_DATE_ORDER"
 _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}[./-](\d+)")

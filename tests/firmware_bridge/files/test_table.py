@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.table import read_table, write_table
+from firmware_bridge.files.csv_output import write_table
+from firmware_bridge.files.table import read_table
 
 CLEAN = "study,depth (mm),fy (MPa)\nref 1,168.8,1302.5\nref 2,200,\n#3,90.25,355\n"
 
@@ -26,7 +27,7 @@ def test_a_table_as_people_save_it(save, text):
     assert [study.lower() for study in table.text("Study")] == ["ref 1", "ref 2", "#3"]
     assert_array_equal(table.numbers("depth", "mm"), [168.8, 200, 90.25])
     assert_array_equal(table.numbers("fy"), [1302.5, np.nan, 355])
-    assert table.plain_rows()[0][1:] == ["168.8", "1302.5"]
+    assert [table.plain_text(at)[0] for at in (1, 2)] == ["168.8", "1302.5"]
     assert [table.is_numeric(at) for at in range(3)] == [False, True, True]
 
 

@@ -8,7 +8,8 @@ from edge_runtime.models.bundle import Bundle
 from edge_runtime.monitoring.monitor import Monitor
 from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.table import read_table, write_table
+from firmware_bridge.files.csv_output import write_table
+from firmware_bridge.files.table import read_table
 from spanwatch.cli.main import main
 from tests.support import other_bridge
 from tests.support.ambient_structure import Structure

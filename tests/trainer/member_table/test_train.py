@@ -13,7 +13,8 @@ from edge_runtime.models.member_table.predict import predict_members
 from edge_runtime.monitoring.monitor import Monitor
 from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.table import read_table, write_table
+from firmware_bridge.files.csv_output import write_table
+from firmware_bridge.files.table import read_table
 from spanwatch.cli.main import main
 from trainer.member_table import train
 from trainer.member_table.dataset import read_dataset
