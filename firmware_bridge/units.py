@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from firmware_bridge.errors import SpanwatchError
@@ -113,6 +114,7 @@ class Unit(NamedTuple):
     """NaN for a unit that no factor converts, such as degF or mV/V."""
 
 
+@lru_cache(maxsize=512)
 def _folded(spelling: str) -> str:
     """One form for `µm/m`, `um\\m`, `um / m` and the like; `m/s²`, `m/s^2` and `M/S**2`."""
     text = unicodedata.normalize("NFKC", spelling.replace("º", "°"))

@@ -16,19 +16,23 @@ class Cadence(NamedTuple):
     def is_even(self) -> bool:
         return self.long_step_s == self.step_s
 
-    def missing_rows(self, steps_s: NDArray[np.float64]) -> NDArray[np.float64]:
-        """For each step, how many rows it passes over."""
+    def breaks(self, steps_s: NDArray[np.float64]) -> dict[int, int]:
+        """The steps that pass over rows or go back, each with how many rows are missing."""
         excess = steps_s - self.long_step_s
         is_hole = excess > 0.5 * self.long_step_s
-        if self.is_even:  # a row stamped late or early is made up for by the step beside it
+        if self.is_even and is_hole.any():  # a row stamped late or early is made up for by the step beside it
             short = np.pad(np.clip(excess, -self.step_s, 0), 1)
             is_hole &= excess + short[:-2] + short[2:] > 0.5 * self.step_s
-        return np.where(is_hole, np.maximum(1, np.rint(excess / self.step_s)), 0)
+        rows = np.flatnonzero(is_hole | (steps_s < -self.long_step_s)).tolist()
+        return {row: max(1, round(excess[row] / self.step_s)) if is_hole[row] else 0 for row in rows}
 
 
 def measure_cadence(times_s: NDArray[np.float64], expected_step_s: float = 0.0) -> Cadence | None:
     """None if the times do not advance."""
-    steps = np.diff(times_s)
+    steps = times_s[1:] - times_s[:-1]
+    if len(steps) and 0 < steps.max() < 1.1 * steps.min():  # the usual, steady clock
+        step = float(times_s[-1] - times_s[0]) / len(steps)
+        return Cadence(step, step)
     steps = steps[steps >= 0]
     if not steps.any():
         return None

@@ -10,6 +10,7 @@ from firmware_bridge.units import parse_unit
 
 _BRACKETED = re.compile(r"(.*\S)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))")
 _AFTER_SEPARATOR = re.compile(r"(.*?\S)(?:\s+in\s+|\s*[/,]\s+|\s+/)(.+)")
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
 _NO_UNIT = ("-", "none", "1")
 
 
@@ -25,7 +26,8 @@ class Column(NamedTuple):
 
 def tidy_unit(unit: str) -> str:
     """Without brackets or a word for "none". Mends the three signs that Latin-1 files lose as UTF-8."""
-    unit = unit.strip()
+    if not (unit := unit.strip()):
+        return ""
     if re.fullmatch(r"\[[^\[\]]*\]|\([^()]*\)", unit):
         unit = unit[1:-1].strip()
     unit = re.sub(r"^\ufffd(?=\s?[CF]?$)", "°", unit)
@@ -36,7 +38,7 @@ def tidy_unit(unit: str) -> str:
 def column_from(header: str, unit: str = "", alias: str = "") -> Column:
     """Splits `Strain [um/m]`, `Strain (um/m)` or `Strain in um/m`. A unit given apart wins."""
     header = name = header.strip()
-    text = re.sub(r"[\uff08\uff09\uff3b\uff3d]", lambda sign: unicodedata.normalize("NFKC", sign[0]), header)
+    text = header.translate(_WIDE_BRACKETS)
     own_unit = ""
     if (match := _BRACKETED.fullmatch(text)) and not re.fullmatch(r"[\d,]+", match[2] or match[3] or ""):
         name, own_unit = match[1], match[2] or match[3] or ""
@@ -55,24 +57,24 @@ def name_key(name: str) -> str:
     return re.sub(r"[^\w'+]|_", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def _ascii_key(name: str) -> str:
-    return name_key(re.sub(r"[^\x00-\x7f]", "", name))
-
-
 def find_columns(columns: Sequence[Column], wanted: str) -> list[int]:
     """The columns that match `wanted` most closely: one, unless it is absent or ambiguous."""
     wanted = wanted.strip()
+    if not wanted:
+        return []
+    if exact := [
+        at for at, column in enumerate(columns) if wanted == column.header or wanted == column.alias
+    ]:
+        return exact
     split = column_from(wanted)
     bare = split.name if not split.unit or parse_unit(split.unit) else wanted
     tests: list[Callable[[Column], bool]] = [
-        lambda column: wanted in (column.header, column.alias),
         lambda column: wanted == column.name,
         lambda column: wanted.casefold() in (column.header.casefold(), column.name.casefold()),
         lambda column: name_key(wanted) in (name_key(column.header), name_key(column.alias)),
         lambda column: name_key(bare) == name_key(column.name),
-        lambda column: "\ufffd" in column.name and _ascii_key(bare) == _ascii_key(column.name),
     ]
-    for test in tests if name_key(wanted) else tests[:2] if wanted else []:
+    for test in tests if name_key(wanted) else tests[:1]:
         if found := [index for index, column in enumerate(columns) if test(column)]:
             return found
     return []

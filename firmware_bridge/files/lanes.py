@@ -46,8 +46,10 @@ def find_lanes(files: Sequence[list[Track]], channels: Sequence[ChannelSpec]) ->
     for index in range(len(channels)):
         holders = [places for places in found if index in places]
         for tracks, places in zip(files, found, strict=True):
+            if index in places:
+                continue
             shares_others = any(fast & places.keys() & holder.keys() for holder in holders[:1])
-            if index not in places and (not places or (index in fast and shares_others)):
+            if not places or (index in fast and shares_others):
                 raise _absent(channels[index], tracks)
         if not holders:
             raise _absent(channels[index], files[0])

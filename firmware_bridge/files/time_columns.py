@@ -1,6 +1,9 @@
 """Whether a column of numbers is the time, and what turns it into seconds."""
 
+import math
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,15 +36,28 @@ def _unit_in(words: list[str]) -> Unit | None:
     return parse_unit(words[-1], "time") if words else None
 
 
-def time_scale(column: Column, first_values: NDArray[np.float64]) -> TimeScale | None:
+def _finite_steps(values: Sequence[float]) -> tuple[list[float], list[float]]:
+    finite = list(filter(math.isfinite, values))
+    return finite, [after - before for before, after in pairwise(finite)]
+
+
+def _middle(values: list[float]) -> float:
+    return sorted(values)[len(values) // 2]
+
+
+def may_be_time(column: Column) -> bool:
+    """False where the name alone shows that `time_scale` would give None."""
+    return column.name.casefold() in _TIME_UNIT_WORDS or not _TIME_WORDS.isdisjoint(_words(column.name))
+
+
+def time_scale(column: Column, first_values: Sequence[float]) -> TimeScale | None:
     """None unless the column is named like a time and, where the name could be a sensor's, runs like one."""
     words = _words(column.name)
     unit = parse_unit(column.unit, "time") or (None if column.unit else _unit_in(words))
     if unit is None and parse_unit(column.unit):
         return None  # T (degC)
-    values = first_values[np.isfinite(first_values)]
-    steps = np.diff(values)
-    runs = len(values) > 1 and values[-1] > values[0] and np.mean(steps >= 0) > 0.95
+    values, steps = _finite_steps(first_values)
+    runs = len(values) > 1 and values[-1] > values[0] and sum(step >= 0 for step in steps) > 0.95 * len(steps)
     rest = [word for word in words if word not in _QUALIFIERS and not parse_unit(word, "time")]
     if set(rest) <= _TIME_WORDS and rest and rest != ["t"]:
         named = True
@@ -49,23 +65,23 @@ def time_scale(column: Column, first_values: NDArray[np.float64]) -> TimeScale |
         named = bool(runs or (rest and unit))
     else:
         named = bool(runs and (_TIME_WORDS - {"t"}) & set(words[:1] + words[-1:]) and unit)
-    if not named or not len(values):
+    if not named or not values:
         return None
-    size = abs(float(np.median(values)))
+    size = abs(_middle(values))
     if unit:
         return TimeScale(unit.base_per_unit)
-    if 20_000 < size < 80_000 and ("date" in "".join(words) or (runs and 0 < np.median(steps) < 9e-5)):
+    if 20_000 < size < 80_000 and ("date" in "".join(words) or (runs and 0 < _middle(steps) < 9e-5)):
         return TimeScale(86400.0, _SPREADSHEET_EPOCH_S)
     # Counted from 1970, today is 10 digits of seconds, 13 of milliseconds, and so on.
     return TimeScale(1e-9 if size > 1e17 else 1e-6 if size > 1e14 else 1e-3 if size > 1e11 else 1.0)
 
 
-def is_even_ramp(values: NDArray[np.float64]) -> bool:
+def is_even_ramp(values: Sequence[float]) -> bool:
     """True of an unnamed column that can only be a time or a counter."""
-    steps = np.diff(values[np.isfinite(values)])
-    if len(steps) < 4 or (step := np.median(steps)) <= 0:
+    _, steps = _finite_steps(values)
+    if len(steps) < 4 or (usual := _middle(steps)) <= 0:
         return False
-    return bool(np.mean(np.abs(steps - step) < 0.25 * step) > 0.95)
+    return sum(abs(step - usual) < 0.25 * usual for step in steps) > 0.95 * len(steps)
 
 
 def refuse_spectrum(column: Column, where: object) -> None:

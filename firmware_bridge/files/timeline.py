@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -84,7 +85,7 @@ class Timeline:
         if known and not (known.is_even and len(chunk.times_s) >= 1000):
             return known
         times_s = chunk.times_s[: 2000 if known else None]
-        if known is None and np.sum(np.diff(times_s) < 0) > max(1, len(times_s) / 2):
+        if known is None and np.count_nonzero(times_s[1:] < times_s[:-1]) > max(1, len(times_s) / 2):
             raise SpanwatchError(f"{track.path}: its times run backwards. Save it oldest row first.")
         measured = measure_cadence(times_s, 1 / self._rate_hz)
         if measured and (measured.is_even or not known) and (len(times_s) > 2 or track.rate_hz is None):
@@ -131,28 +132,37 @@ class Timeline:
         # Times that never advance tell nothing; a lone row's time is all there is to go by.
         is_telling = cadence is not None or len(chunk.values) == 1
         cadence = cadence or Cadence(step_s, step_s if is_telling else _COARSEST_TICK_S)
-        times_s = self._filled_times(chunk, cadence)
-        if cadence.is_even and is_telling:
-            chunk = _without_repeated_rows(chunk, times_s)
-        times_s = chunk.times_s if chunk.times_s is not None else times_s
-        previous_s = times_s[0] - cadence.step_s if self._last_s is None else self._last_s
-        steps_s = np.diff(times_s, prepend=previous_s)
-        breaks = np.flatnonzero((steps_s > 1.5 * cadence.long_step_s) | (steps_s < -cadence.long_step_s))
-        missing = cadence.missing_rows(steps_s) if len(breaks) else steps_s
-        breaks = breaks[(missing[breaks] > 0) | (steps_s[breaks] < 0)] if len(breaks) else breaks
+        assert chunk.times_s is not None
+        steps_s = self._steps(chunk.times_s, cadence)
+        breaks: dict[int, int] = {}
+        is_steady = steps_s.min() > 0 and steps_s.max() <= 1.5 * cadence.long_step_s
+        if not (is_steady and abs(chunk.times_s[0]) < _LATEST_S):
+            times_s = self._filled_times(chunk, cadence)
+            if cadence.is_even and is_telling:
+                chunk = _without_repeated_rows(chunk, times_s)
+            assert chunk.times_s is not None
+            steps_s = self._steps(chunk.times_s, cadence)
+            breaks = cadence.breaks(steps_s)
+        times_s = chunk.times_s
         notes = self._notes(track, chunk)
         shown_s = times_s if cadence.is_even else self._spread_over_ticks(times_s, steps_s, cadence)
-        is_break = set(breaks.tolist())
-        for start, stop in pairwise(sorted({0, *is_break, len(times_s)})):
-            if start in is_break:
+        for start, stop in pairwise(sorted({0, *breaks, len(times_s)})):
+            if start in breaks:
                 is_seam = opens_file and start == 0
-                self._cross(track, cadence, times_s[start], steps_s[start], int(missing[start]), is_seam)
+                self._cross(track, cadence, times_s[start], steps_s[start], breaks[start], is_seam)
             block = self._block(chunk, start, stop, notes)
             if is_telling:
-                block.times_s = shown_s[start:stop] + self._shift_s
+                block.times_s = shown_s[start:stop] + self._shift_s if self._shift_s else shown_s[start:stop]
                 block.time_s = float(block.times_s[0]) if block.times_s[0] >= EARLIEST_UTC_S else None
             yield block
         self._last_s, self._last_row = float(times_s[-1]), chunk.values[-1].copy()
+
+    def _steps(self, times_s: NDArray[np.float64], cadence: Cadence) -> NDArray[np.float64]:
+        """To each row from the one before."""
+        steps_s = np.empty(len(times_s))
+        steps_s[0] = cadence.step_s if self._last_s is None else times_s[0] - self._last_s
+        np.subtract(times_s[1:], times_s[:-1], out=steps_s[1:])
+        return steps_s
 
     def _spread_over_ticks(
         self, times_s: NDArray[np.float64], steps_s: NDArray[np.float64], cadence: Cadence
@@ -200,7 +210,7 @@ class Timeline:
 
     def _notes(self, track: Track, chunk: Chunk) -> list[tuple[int, str]]:
         """Where each run of unreadable rows of a text file starts, and why."""
-        if chunk.lines is None or not np.isnan(chunk.values).any():
+        if chunk.lines is None or not math.isnan(chunk.values.max()):
             return []
         absent = np.isnan(chunk.values[:, list(self._fast_names)])
         opens_run = absent & ~np.vstack([np.zeros_like(absent[:1]), absent[:-1]])

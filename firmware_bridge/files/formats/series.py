@@ -86,9 +86,9 @@ def _find_clock(path: Path, group: list[Series]) -> tuple[Series, TimeScale] | N
         first = next(series.read()).ravel()[:200]
         if first.dtype.kind in "Mm":
             return series, TimeScale()
-        if len(group) > 1 and (scale := time_scale(series.columns[0], first.astype(np.float64))):
+        if len(group) > 1 and (scale := time_scale(series.columns[0], first.tolist())):
             return series, scale
-        if series is group[0] and len(group) > 1 and is_even_ramp(first.astype(np.float64)):
+        if series is group[0] and len(group) > 1 and is_even_ramp(first.tolist()):
             refuse_spectrum(series.columns[0], path)
     return None
 

@@ -1,10 +1,10 @@
 """Streams a delimited recording in bounded memory."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.columns import Column
@@ -18,8 +18,14 @@ from firmware_bridge.files.text.source import TextSource
 from firmware_bridge.files.track import Chunk, Track
 
 _READ_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 20
 _HEAD_LINES = 400
 _SAMPLED_ROWS = 120
+# A file that shows nothing but numbers and times from its ninth line on needs only a short look.
+_GLANCE_BYTES = 1 << 15
+_GLANCE_LINES = 48
+_SIGNS_OF_SAMPLES = b"0123456789+-.,;:/|eETZ \t\r\n"
+_has_digit = re.compile(rb"[0-9]").search
 _TAIL_BYTES = 1 << 15
 
 
@@ -29,14 +35,18 @@ class Head:
     def __init__(self, source: TextSource) -> None:
         self.source = source
         with source.open() as file:
-            # Latin-1 maps bytes one to one, so the lines keep their lengths.
-            text = io.TextIOWrapper(io.BytesIO(data := file.read(_READ_BYTES)), "latin-1", newline="")
-        source.refuse_binary(data)
-        self.raw_lines = [line.encode("latin-1") for line in islice(text, _HEAD_LINES)]
-        if sum(map(len, self.raw_lines)) == _READ_BYTES:
-            self.raw_lines.pop()
-        if data and not self.raw_lines:
+            data = file.read(_GLANCE_BYTES)
+            source.refuse_binary(data)
+            lines = data.splitlines(keepends=True)
+            has_words = data[sum(map(len, lines[:8])) :].translate(None, _SIGNS_OF_SAMPLES)
+            if len(lines) > _GLANCE_LINES and not has_words and all(map(_has_digit, lines[8:_GLANCE_LINES])):
+                del lines[_GLANCE_LINES:]
+            elif len(lines) <= _HEAD_LINES:
+                data += file.read(_HEAD_BYTES - len(data))
+                lines = data.splitlines(keepends=True)[: -1 if len(data) == _HEAD_BYTES else None]
+        if data and not lines:
             raise SpanwatchError(f"{source.path}: its first line is longer than 1 MiB.")
+        self.raw_lines = lines[:_HEAD_LINES]
         self.lines = [line.decode(errors="replace").strip("\r\n\ufeff") for line in self.raw_lines]
 
     def rows(self, delimiter: str, start: int = 0, count: int = _HEAD_LINES) -> list[Row]:
@@ -50,11 +60,14 @@ class DelimitedFile:
         if self._source.is_workbook:
             delimiter = "\t"
         self._delimiter = delimiter = delimiter or find_delimiter(head.lines)
-        columns, self._first_line = header or find_header(head.rows(delimiter), delimiter, self.path)
+        rows = head.rows(delimiter)
+        columns, self._first_line = header or find_header(rows, delimiter, self.path)
         self._offset = sum(map(len, head.raw_lines[: self._first_line]))
-        above = [row[0] for row in head.rows(delimiter, 0, self._first_line) if row]
+        if not self._offset and head.raw_lines[0].startswith(codecs.BOM_UTF8):
+            self._offset = len(codecs.BOM_UTF8)
+        above = [row[0] for row in rows[: self._first_line] if row]
         self._preamble = {cell for cell in above if not is_value(cell) and not is_missing(cell)}
-        rows = self._samples(head.rows(delimiter, self._first_line, _SAMPLED_ROWS))
+        rows = self._samples(rows[self._first_line :][:_SAMPLED_ROWS])
         if not rows:
             raise SpanwatchError(f"{self.path}: there are no rows of numbers in it.")
         self.fields = type_fields(columns, rows, self._last_rows, delimiter, self.path)
@@ -109,20 +122,20 @@ class DelimitedFile:
             line += len(lines.status)
             if not fields.time_roles:
                 yield from blanks.chunks(lines)
-            elif lines.copies.any():
-                yield lines.timed_chunk(fields.time_scale)
+            elif len((chunk := lines.timed_chunk(fields.time_scale)).values):
+                yield chunk
 
     def _whole_lines(self) -> Iterator[tuple[bytes, bool]]:
         """Runs of whole lines, and whether the last of them was cut off."""
         with self._source.open() as file:
             file.seek(self._offset)
-            rest = file.read(3).removeprefix(b"\xef\xbb\xbf")
-            text = b""
+            rest = text = b""
             while data := file.read(_READ_BYTES):
                 # A final CR is held back, since its LF may open the next read.
                 end = max(data.rfind(b"\n"), data.rfind(b"\r", max(0, data.rfind(b"\n")), -1)) + 1
                 if end:
-                    text, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
+                    text = b"".join((rest, memoryview(data)[:end])) if rest else data[:end]
+                    rest = data[end:]
                     yield text, False
                 elif len(rest := rest + data) > 2 * _READ_BYTES:
                     if b"\0" not in rest:

@@ -1,12 +1,9 @@
 """What each field of a delimited recording is, judged from the file's first rows."""
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import zip_longest
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.columns import Column, numbered_columns
@@ -14,7 +11,13 @@ from firmware_bridge.files.text import cells as cell_text
 from firmware_bridge.files.text.dates import date_order, names_zone
 from firmware_bridge.files.text.layout import Row
 from firmware_bridge.files.text.rows_kernel import TIME_NUMBER, TIME_STAMP
-from firmware_bridge.files.time_columns import TimeScale, is_even_ramp, refuse_spectrum, time_scale
+from firmware_bridge.files.time_columns import (
+    TimeScale,
+    is_even_ramp,
+    may_be_time,
+    refuse_spectrum,
+    time_scale,
+)
 
 _TYPED_ROWS = 40
 
@@ -42,13 +45,25 @@ def _cells(rows: list[Row], index: int) -> list[str]:
     return [row[index] for row in rows if index < len(row) and not cell_text.is_missing(row[index])]
 
 
-def _numbers(cells: list[str], mark: str | None) -> NDArray[np.float64]:
-    values = (cell_text.parse_number(cell, mark) for cell in cells)
-    return np.array([math.nan if value is None else value for value in values])
+def _numbers(cells: list[str], mark: str | None) -> list[float]:
+    if mark == "." and cell_text.are_bare_numbers(cells) and "," not in "".join(cells):
+        return list(map(float, cells))
+    return [value for cell in cells if (value := cell_text.parse_number(cell, mark)) is not None]
+
+
+def _mostly(is_kind: Callable[[str], bool], cells: list[str]) -> bool:
+    return 2 * sum(map(is_kind, cells)) >= len(cells)
+
+
+def _filled_width(row: Row) -> int:
+    width = len(row)
+    while width and not row[width - 1]:
+        width -= 1
+    return width
 
 
 def _fitted_columns(columns: list[Column], rows: list[Row], where: object) -> list[Column]:
-    widths = Counter(max((at + 1 for at, cell in enumerate(row) if cell), default=0) for row in rows)
+    widths = Counter(map(_filled_width, rows))
     width = widths.most_common(1)[0][0]
     if not columns:
         width = max(width, *(seen for seen, count in widths.items() if 10 * count > len(rows)), 1)
@@ -67,21 +82,29 @@ def type_fields(
     """`rows` are the first rows of data; `last_rows` is asked only if the dates need it."""
     named = bool(columns)
     columns = _fitted_columns(columns, rows, where)
-    samples = [_cells(rows, index)[:_TYPED_ROWS] for index in range(len(columns))]
+    by_field = enumerate(zip_longest(*rows[:_TYPED_ROWS], fillvalue=""))
+    bare = {index: list(cells) for index, cells in by_field if cell_text.are_bare_numbers(cells)}
+    samples = [bare.get(index) or _cells(rows, index)[:_TYPED_ROWS] for index in range(len(columns))]
     widths = Counter(map(len, rows))
     common = [width for width, count in widths.items() if count > 1 and 4 * count >= len(rows)]
     least = min(*common, len(columns)) if common else min(max(widths), len(columns))
-    fields = Fields(columns, named, cell_text.decimal_marks(samples, delimiter), least)
+    fields = Fields(columns, named, [], least)
     stamps = []
     for index, cells in enumerate(samples):
-        if 2 * sum(map(cell_text.is_number, cells)) >= len(cells):
+        if index in bare or _mostly(cell_text.is_number, cells):
             fields.numeric.append(index)
-            if fields.decimal_marks[index] is None and any(map(cell_text.is_ambiguous, cells)):
-                fields.undecided.add(index)
-        elif 2 * sum(map(cell_text.is_stamp, cells)) >= len(cells):
+        elif _mostly(cell_text.is_stamp, cells):
             stamps.append(index)
         else:
             fields.text[columns[index].header] = cells[0]
+    fields.decimal_marks = cell_text.decimal_marks(
+        [[] if index in stamps else cells for index, cells in enumerate(samples)], delimiter
+    )
+    fields.undecided = {
+        index
+        for index in fields.numeric
+        if fields.decimal_marks[index] is None and any(map(cell_text.is_ambiguous, samples[index]))
+    }
     if not _take_stamps(fields, stamps, samples, last_rows):
         _take_numeric_time(fields, samples, where)
     # An unnamed column beside named ones is a row number, or what a trailing separator leaves.
@@ -111,7 +134,10 @@ def _take_stamps(
 
 def _take_numeric_time(fields: Fields, samples: list[list[str]], where: object) -> None:
     for index in fields.numeric:
-        column, values = fields.columns[index], _numbers(samples[index], fields.decimal_marks[index])
+        column = fields.columns[index]
+        if index and not may_be_time(column):
+            continue
+        values = _numbers(samples[index], fields.decimal_marks[index])
         is_axis = index == 0 and len(fields.numeric) > 1 and is_even_ramp(values)
         if is_axis and fields.named:
             refuse_spectrum(column, where)

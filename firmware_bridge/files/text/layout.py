@@ -3,12 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.columns import Column, column_from, tidy_unit
-from firmware_bridge.files.text.cells import is_missing, is_value
+from firmware_bridge.files.text.cells import are_bare_numbers, is_missing, is_value
 from firmware_bridge.units import parse_unit
 
 Row = list[str]
@@ -30,7 +31,7 @@ def split_line(line: str, delimiter: str) -> Row:
     if delimiter == " ":
         line = line.strip().replace("\t", " ")
     if '"' not in line:
-        return line.split() if delimiter == " " else [cell.strip() for cell in line.split(delimiter)]
+        return line.split() if delimiter == " " else list(map(str.strip, line.split(delimiter)))
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
@@ -55,7 +56,11 @@ def find_delimiter(lines: Sequence[str]) -> str:
     sample = filled[len(filled) // 2 :][:_SAMPLE_ROWS]
     if _is_one_named_column(filled):
         return ";"
-    shares = {delimiter: _share_of_values(sample, delimiter) for delimiter in _DELIMITERS}
+    shares = dict.fromkeys(_DELIMITERS, -1.0)
+    present = set(_DELIMITERS).intersection("".join(sample))
+    if present <= {","} or (present == {",", " "} and _share_of_values(sample[:3], ",") == 1):
+        return ","
+    shares |= {delimiter: _share_of_values(sample, delimiter) for delimiter in present}
     best = max("\t;|", key=lambda delimiter: shares[delimiter])
     # Commas also sit inside numbers, so they must do clearly better than any other separator.
     comma_is_better = shares[","] > shares[best] + 0.4 or shares[","] == 1 > shares[best]
@@ -73,8 +78,22 @@ def _is_one_named_column(lines: list[str]) -> bool:
 def _share_of_values(lines: list[str], delimiter: str) -> float:
     """Of the filled cells, how many are numbers or times; -1 if most lines lack the delimiter."""
     rows = [row for line in lines if len(row := split_line(line, delimiter)) > 1]
-    cells = [cell for row in rows for cell in row if not is_missing(cell)]
-    return sum(map(is_value, cells)) / len(cells) if cells and len(rows) >= len(lines) / 2 else -1
+    if not rows or len(rows) < len(lines) / 2:
+        return -1
+    values, words = map(sum, zip(*map(_count_cells, _columns(rows)), strict=True))
+    return values / (values + words) if values + words else -1
+
+
+def _columns(rows: list[Row]) -> Iterator[tuple[str, ...]]:
+    return zip_longest(*rows, fillvalue="")
+
+
+def _count_cells(cells: Sequence[str]) -> tuple[int, int]:
+    """How many are numbers or times, and how many are words."""
+    if are_bare_numbers(cells):
+        return len(cells), 0
+    values = sum(map(is_value, cells))
+    return values, len(cells) - values - (sum(map(is_missing, cells)) if values < len(cells) else 0)
 
 
 def _cell(row: Row, index: int) -> str:
@@ -87,19 +106,16 @@ def _is_words(cell: str) -> bool:
 
 def _value_columns(rows: list[Row]) -> list[int]:
     """The columns that hold numbers or times well below any title."""
-    sample = rows[len(rows) // 2 :][:_SAMPLE_ROWS]
-    return [
-        index
-        for index in range(max(map(len, sample)))
-        if (values := sum(is_value(_cell(row, index)) for row in sample))
-        and values >= sum(_is_words(_cell(row, index)) for row in sample)
-    ]
+    sample = sorted(rows[len(rows) // 2 :][:_SAMPLE_ROWS], key=len)
+    # Two lines that ran together must not add columns.
+    counts = islice(map(_count_cells, _columns(sample)), len(sample[-1 - len(sample) // 5]))
+    return [index for index, (values, words) in enumerate(counts) if values >= max(1, words)]
 
 
 def _first_data_row(rows: list[Row], value_columns: list[int]) -> int:
     def is_data(index: int) -> bool:
         cells = [_cell(rows[index], column) for column in value_columns]
-        values, words = sum(map(is_value, cells)), sum(map(_is_words, cells))
+        values, words = _count_cells(cells)
         return values > 0 and values >= words and not _is_words(cells[0]) and not is_comment(rows[index])
 
     def is_names(index: int) -> bool:
@@ -109,7 +125,7 @@ def _first_data_row(rows: list[Row], value_columns: list[int]) -> int:
         """A number among the title rows is followed by names, not by more data."""
         later = range(index + 1, min(index + 12, len(rows) // 2 + 1))
         is_short = 2 * len(rows[index]) <= value_columns[-1] and index < len(rows) - 1
-        return is_short or (any(map(is_names, later)) and not is_data(index + 1))
+        return is_short or (bool(later) and not is_data(index + 1) and any(map(is_names, later)))
 
     return next((index for index in range(len(rows)) if is_data(index) and not is_title(index)), len(rows))
 
@@ -150,7 +166,7 @@ def _names_row(above: list[Row], value_columns: list[int], delimiter: str) -> in
         and not above[index][0].startswith(("```", "sep="))
         and not (index and _is_units(above[index]) and named(index - 1) >= max(1, named(index)))
     ]
-    return max(candidates, key=rank, default=None)
+    return candidates[0] if len(candidates) == 1 else max(candidates, key=rank, default=None)
 
 
 def find_header(rows: Sequence[Row], delimiter: str, where: object) -> Header:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +28,8 @@ class ParsedLines:
         rows = parser.parse(text, start, values, times, ends, status)
         self.ends, self.status = ends[:rows], status[:rows]
         self.chunk = Chunk(values[:rows])
-        self.copies: NDArray[np.intp] = (self.status != BLANK).astype(np.intp)
-        """How many samples each line stands for."""
+        self.copies: NDArray[np.intp] | None = None
+        """How many samples each line stands for; None if every line is one."""
         self._text, self._start, self._times = text, start, times[:rows]
         self._cut_row = rows - 1 if ends_cut and self.ends[-1] == len(text) else None
 
@@ -36,6 +37,9 @@ class ParsedLines:
         self.chunk.lines = np.arange(first_line, first_line + len(self.status))
         if self._cut_row is not None:
             self.status[self._cut_row] = ODD
+        if not self.status.any():
+            return
+        self.copies = (self.status != BLANK).astype(np.intp)
         for row in np.flatnonzero(self.status == ODD).tolist():
             raw = self._text[self.ends[row - 1] if row else self._start : self.ends[row]]
             line = reader.read(raw.decode(errors="replace"), f"{path} line {first_line + row}")
@@ -53,7 +57,7 @@ class ParsedLines:
 
     def timed_chunk(self, scale: TimeScale) -> Chunk:
         self.chunk.times_s = scale.seconds(self._times)
-        return self.chunk if self.copies.all() else self.chunk.take(np.flatnonzero(self.copies))
+        return self.chunk if self.copies is None else self.chunk.take(np.flatnonzero(self.copies))
 
 
 def parse_ahead(
@@ -70,9 +74,11 @@ def parse_ahead(
 
     # The first run alone, since many callers want no more.
     yield from parse(*next(texts, (b"", False)))
+    if (second := next(texts, None)) is None:
+        return
     pending: deque[Future[list[ParsedLines]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
-        for text, ends_cut in texts:
+        for text, ends_cut in chain([second], texts):
             pending.append(pool.submit(parse, text, ends_cut))
             if len(pending) > _THREADS:
                 yield from pending.popleft().result()
@@ -87,7 +93,11 @@ class BlankRuns:
         self._pending = 0
 
     def chunks(self, lines: ParsedLines) -> Iterator[Chunk]:
-        chunk, copies = lines.chunk, lines.copies
+        chunk = lines.chunk
+        if lines.copies is None and not self._pending:
+            yield chunk
+            return
+        copies = np.ones(len(lines.status), np.intp) if lines.copies is None else lines.copies
         filled = np.flatnonzero(lines.status != BLANK)
         if not len(filled):
             self._pending += len(copies)

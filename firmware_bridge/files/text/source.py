@@ -46,7 +46,7 @@ class TextSource:
             yield unzipped
 
     def refuse_binary(self, data: bytes) -> None:
-        if b"\0" in data[:16] or data.startswith((b"\xff\xfe", b"\xfe\xff", b"\xd0\xcf\x11\xe0", b"PK\3\4")):
+        if b"\0" in data[:16]:
             raise SpanwatchError(
                 f"{self.path}: this is not UTF-8 text, and its extension names no other format that can be "
                 'read. If it is UTF-16 or a spreadsheet, save it as "CSV UTF-8" or .xlsx.'
