@@ -7,7 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_bridge.errors import SpanwatchError
+
 MAX_CHANNELS = 256
+BLOCK_TYPES = frozenset(map(np.dtype, (np.int16, np.int32, np.float32, np.float64)))
 
 
 class Block(msgspec.Struct, eq=False):
@@ -49,3 +52,19 @@ class ChannelSpec(msgspec.Struct, frozen=True):
     slow: bool = False
     scale: float = 1.0
     """Other than 1, a file may be in another unit, such as mV/V."""
+
+
+def real_numbers(given: Any) -> NDArray[Any]:
+    """Whatever a script passes as samples, as an array of one of `BLOCK_TYPES`."""
+    if type(given) is np.ndarray and given.dtype in BLOCK_TYPES:
+        return given
+    try:
+        if hasattr(given, "mask") and hasattr(given, "filled"):  # a masked sample is a missing one
+            given = given.astype(np.float64).filled(np.nan)
+        samples = np.asarray(given)
+        if samples.dtype.kind not in "iufO":
+            raise TypeError(f"they are of type {samples.dtype}")
+        native = samples.dtype.newbyteorder("=")
+        return samples.astype(native if native in BLOCK_TYPES else np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise SpanwatchError(f"samples must be an array of real numbers: {error}") from None

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edge_runtime.fatigue.rainflow_kernel import CycleCounter, Residue
+from firmware_bridge.block import real_numbers
 from firmware_bridge.errors import SpanwatchError
 
 
@@ -31,13 +32,13 @@ class Rainflow:
             self.process(residue)
 
     def process(self, chunk: ArrayLike) -> Cycles:
-        """The full cycles that these samples close. A non-finite sample is skipped and adds to `gaps`."""
-        samples = np.ascontiguousarray(chunk, dtype=np.float64)
-        if samples.ndim != 1:
+        """The full cycles that these samples close. A non-finite or masked sample only adds to `gaps`."""
+        samples = real_numbers(chunk)
+        if samples.ndim > 1:
             raise SpanwatchError(
                 f"rainflow counts one series at a time, not an array of shape {samples.shape}"
             )
-        return Cycles(*self._counter.count(self._residue, samples))
+        return Cycles(*self._counter.count(self._residue, samples if samples.ndim else [samples]))
 
     def half_cycles(self) -> Cycles:
         """The ranges that are still open. They stay open: counting can go on."""

@@ -9,6 +9,7 @@ import cython
 import numpy as np
 
 TILE = cython.declare(cython.Py_ssize_t, 4096)  # samples a pass, so that the scratch stays in cache
+CONVERTED = cython.declare(cython.Py_ssize_t, 32_768)  # samples made float64 at a time, for the same reason
 EXPONENT_BITS = cython.declare(cython.longlong, 0x7FF << 52)
 
 
@@ -32,22 +33,28 @@ class CycleCounter:
         self.step_bits = scratch[1].view(np.longlong)
         self.closed = 0  # `cycles` holds the two ends of each
         self.missing = 0
+        self.has_plateau = False
 
-    def count(self, residue: Residue, samples: cython.const[cython.double][::1]) -> tuple:
-        """The ranges and means of the cycles that `samples` close."""
-        size: cython.Py_ssize_t = samples.shape[0]
+    def count(self, residue: Residue, series: object) -> tuple:
+        """The ranges and means of the cycles that `series`, an array of real numbers, closes."""
+        size: cython.Py_ssize_t = len(series)  # type: ignore[arg-type]
         result = np.empty((2, (size + residue.depth) // 2))  # pages that stay unused cost nothing
         out: cython.double[:, ::1] = result
         total: cython.Py_ssize_t = 0
-        begin: cython.Py_ssize_t = 0
+        done: cython.Py_ssize_t = 0
         index: cython.Py_ssize_t
-        while begin < size:
-            begin = self.count_tile(residue, samples, begin, size, 1.0)
-            for index in range(self.closed):
-                start: cython.double = self.cycles[2 * index]
-                end: cython.double = self.cycles[2 * index + 1]
-                out[0, total + index], out[1, total + index] = abs(start - end), 0.5 * (start + end)
-            total += self.closed
+        while done < size:
+            piece = series if size <= CONVERTED else series[done : done + CONVERTED]  # type: ignore[index]
+            samples: cython.const[cython.double][::1] = np.ascontiguousarray(piece, np.float64)
+            begin: cython.Py_ssize_t = 0
+            while begin < samples.shape[0]:
+                begin = self.count_tile(residue, samples, begin, samples.shape[0], 1.0)
+                for index in range(self.closed):
+                    start: cython.double = self.cycles[2 * index]
+                    end: cython.double = self.cycles[2 * index + 1]
+                    out[0, total + index], out[1, total + index] = abs(start - end), 0.5 * (start + end)
+                total += self.closed
+            done += begin
         return result[0, :total], result[1, :total]
 
     def count_tile(
@@ -106,8 +113,9 @@ class CycleCounter:
         for index in range(1, count):
             points[1 + index] = samples[begin + index] * factor
             steps[index] = samples[begin + index] * factor - samples[begin + index - 1] * factor + 0.0
-        if self._steps_are_finite(count):
+        if self._survey_steps(count):
             return 1 + count
+        self.has_plateau = True  # the samples on either side of a hole may be equal
         kept: cython.Py_ssize_t = 0
         for index in range(1, 1 + count):
             points[kept + 1], steps[kept] = points[index], points[index] - points[kept] + 0.0
@@ -115,27 +123,32 @@ class CycleCounter:
         self.missing += count - kept
         return 1 + kept
 
-    def _steps_are_finite(self, count: cython.Py_ssize_t) -> cython.bint:
-        """As integers, the steps can be tested several at a time."""
+    def _survey_steps(self, count: cython.Py_ssize_t) -> cython.bint:
+        """Sets `has_plateau`; returns whether all are finite. As integers, several are tested at a time."""
         step_bits = self.step_bits
         finite: cython.longlong = -1
+        zero: cython.longlong = 0
         index: cython.Py_ssize_t
         for index in range(count):
             finite &= (step_bits[index] & EXPONENT_BITS) - EXPONENT_BITS  # negative, unless all are set
+            zero |= (step_bits[index] & EXPONENT_BITS) - 1  # negative, if none is
+        self.has_plateau = zero < 0
         return finite < 0
 
     def _keep_turns(self, count: cython.Py_ssize_t, rising: cython.bint) -> cython.Py_ssize_t:
         """Keeps the turning points and the last point; returns how many."""
         points, step_bits, turns = self.points, self.step_bits, self.turns
         heading: cython.longlong = 1 if rising else -1
+        has_plateau: cython.bint = self.has_plateau
         kept: cython.Py_ssize_t = 0
         index: cython.Py_ssize_t
         for index in range(count - 1):
             step: cython.longlong = step_bits[index]
+            if has_plateau:  # it keeps the heading, so a flat peak is one turn
+                step |= heading & -cython.cast(cython.longlong, step == 0)
             turns[kept] = points[index]
-            if cython.likely(step != 0):  # a plateau keeps the heading, so a flat peak is one turn
-                kept += (step ^ heading) < 0
-                heading = step
+            kept += (step ^ heading) < 0
+            heading = step
         turns[kept] = points[count - 1]
         return kept + 1
 

@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.site.site import Site
-from firmware_bridge.block import Block
+from firmware_bridge.block import BLOCK_TYPES, Block, real_numbers
 from firmware_bridge.errors import SpanwatchError
-
-_NATIVE_TYPES = frozenset(map(np.dtype, (np.int16, np.int32, np.float32, np.float64)))
 
 
 def conform(block: Block, site: Site) -> NDArray[Any]:
@@ -17,7 +15,7 @@ def conform(block: Block, site: Site) -> NDArray[Any]:
     samples, channels = block.samples, len(site.channels)
     if not (
         type(samples) is np.ndarray
-        and samples.dtype in _NATIVE_TYPES
+        and samples.dtype in BLOCK_TYPES
         and samples.shape[1:] == (channels,)
         and (flags := samples.flags).c_contiguous
         and flags.aligned
@@ -33,7 +31,7 @@ def conform(block: Block, site: Site) -> NDArray[Any]:
 
 
 def _rearranged(given: Any, site: Site) -> NDArray[Any]:
-    samples = _numbers(given)
+    samples = real_numbers(given)
     channels = len(site.channels)
     fast = [index for index, channel in enumerate(site.channels) if not channel.slow]
     if samples.size == 0:
@@ -49,16 +47,3 @@ def _rearranged(given: Any, site: Site) -> NDArray[Any]:
         whole[:, fast] = samples
         return whole
     return np.require(samples, requirements=["C", "A"])
-
-
-def _numbers(given: Any) -> NDArray[Any]:
-    try:
-        if hasattr(given, "mask") and hasattr(given, "filled"):  # a masked sample is a missing one
-            given = given.astype(np.float64).filled(np.nan)
-        samples = np.asarray(given)
-        if samples.dtype.kind not in "iufO":
-            raise TypeError(f"they are of type {samples.dtype}")
-        native = samples.dtype.newbyteorder("=")
-        return samples.astype(native if native in _NATIVE_TYPES else np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise SpanwatchError(f"samples must be an array of real numbers: {error}") from None

@@ -1,4 +1,4 @@
-# distutils: extra_compile_args = -fassociative-math -fno-signed-zeros
+# distutils: extra_compile_args = -fassociative-math -fno-signed-zeros -fvariable-expansion-in-unroller
 # mypy: disable-error-code="valid-type"
 """The passes around the FFT of a Welch spectrum. Sums may be reordered, so that they vectorise."""
 

@@ -106,3 +106,21 @@ def test_published_series(public_data, name, column, cycles, cubes):
     counts = by_range(counted(np.loadtxt(public_data / "rainflow" / name, ndmin=2)[:, column]))
     assert sum(counts.values()) == cycles
     assert sum(count * size**3 for size, count in counts.items()) == pytest.approx(cubes, rel=1e-7)
+
+
+def test_a_masked_sample_is_a_gap_whatever_it_hides():
+    counter = Rainflow()
+    counter.process(np.ma.masked_equal([0, 6, -9999, -6, 0], -9999))
+    assert (counter.gaps, counter.half_cycles().ranges.tolist()) == (1, [6, 12, 6])
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u2", "f4", ">f8"])
+def test_a_long_column_of_any_type_counts_as_the_oracle_does(dtype):
+    table = np.random.default_rng(0).integers(0, 9, (70_000, 2)).astype(dtype)
+    assert counted(table[:, 1]) == expected(table[:, 1].tolist())
+
+
+@pytest.mark.parametrize("series", [["a", "b"], [1j, 2j], [[1, 2], [3]]])
+def test_what_is_not_a_series_of_real_numbers_is_refused(series):
+    with pytest.raises(SpanwatchError, match="real numbers"):
+        Rainflow().process(series)
