@@ -115,18 +115,20 @@ class FrameDecoder:
         self._buffer += data
         blocks = []
         while self._size or self._start_frame():
+            problem = None
+            if len(self._buffer) >= self._size:
+                try:
+                    blocks.append(decode_frame(bytes(memoryview(self._buffer)[: self._size])))
+                    self._consume(self._size)
+                    continue
+                except SpanwatchError as error:
+                    problem = str(error)
             # A header inside this frame means that bytes were lost. Waiting would hold up whole frames.
             if self._find_header(before=self._size):
-                self._reject("a frame was cut short", self._searched)
-            elif len(self._buffer) < self._size:
+                problem = "a frame was cut short"
+            if problem is None:
                 break
-            else:
-                try:
-                    blocks.append(decode_frame(bytes(self._buffer[: self._size])))
-                except SpanwatchError as error:
-                    self._reject(str(error), self._searched)
-                else:
-                    self._consume(self._size)
+            self._reject(problem, self._searched)
         return blocks
 
     def _start_frame(self) -> bool:
