@@ -14,32 +14,7 @@ else:
     from edge_runtime.fatigue.rainflow_kernel import CycleCounter, Residue
 
 # The matrix is for display: damage is summed from the exact ranges.
-RANGE_EDGES_MPA = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    6,
-    8,
-    10,
-    12,
-    16,
-    20,
-    25,
-    32,
-    40,
-    50,
-    63,
-    80,
-    100,
-    125,
-    160,
-    200,
-    250,
-    315,
-    400,
-)
+RANGE_EDGES_MPA = (*range(5), 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 63, 80, 100, 125, 160, 200, 250, 315, 400)
 MEAN_EDGES_MPA = tuple(range(-210, 211, 20))
 MATRIX_SHAPE = (len(RANGE_EDGES_MPA) - 1, len(MEAN_EDGES_MPA) - 1)
 

@@ -31,7 +31,7 @@ def conform(block: Block, site: Site) -> NDArray[Any]:
 
 
 def _rearranged(given: Any, site: Site) -> NDArray[Any]:
-    samples = real_numbers(given)
+    samples = real_numbers(_by_name(given, site) if hasattr(given, "columns") else given)
     channels = len(site.channels)
     fast = [index for index, channel in enumerate(site.channels) if not channel.slow]
     if samples.size == 0:
@@ -47,3 +47,20 @@ def _rearranged(given: Any, site: Site) -> NDArray[Any]:
         whole[:, fast] = samples
         return whole
     return np.require(samples, requirements=["C", "A"])
+
+
+def _by_name(table: Any, site: Site) -> Any:
+    """A DataFrame that names the channels is never read by position: that would swap gauges."""
+    headers = {
+        channel.name: next((name for name in (channel.column, channel.name) if name in table.columns), None)
+        for channel in site.channels
+    }
+    if not any(headers.values()):
+        return table
+    slow = [channel.name for channel in site.channels if channel.slow]
+    if not any(headers[name] for name in slow):
+        headers = {name: header for name, header in headers.items() if name not in slow}
+    for name, header in headers.items():
+        if header is None:
+            raise SpanwatchError(f'the table names other channels of site "{site.name}", but not "{name}"')
+    return table[list(headers.values())]

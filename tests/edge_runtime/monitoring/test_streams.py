@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 import rainflow
 from hypothesis import given, settings
@@ -247,3 +248,14 @@ def test_every_message_is_plain_json():
         monitor.outlook(),
     ):
         assert msgspec.json.decode(msgspec.json.encode(message), type=type(message)) == message
+
+
+def test_a_data_frame_is_read_by_name_if_it_has_the_channels_names():
+    site = make_site(gauge(), gauge("sg2", column="DMS 2"), rated())
+    samples = with_load(quiet(256, 2), 80, 1500)
+    table = pd.DataFrame({"DMS 2": samples[:, 1], "time": 0.0, "sg1": samples[:, 0]})
+    expected = Monitor(site).feed(samples)
+    assert expected[0].state == "unsafe"
+    assert Monitor(site).feed(table) == Monitor(site).feed(pd.DataFrame(samples)) == expected
+    with pytest.raises(SpanwatchError, match='not "sg1"'):
+        Monitor(site).feed(table[["DMS 2", "time"]])
