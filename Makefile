@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKAGES := spanwatch trainer converters edge_runtime firmware_bridge
 BUILD_INPUTS := pyproject.toml setup.py constraints.txt \
-	$(shell find edge_runtime firmware_bridge trainer -name '*_kernel.py' -o -name '*.pxd')
+	$(shell find $(PACKAGES) -name '*_kernel.py' -o -name '*.pxd')
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PLATFORM_PACKAGES := mosquitto systemd qemu-user-static qemu-system-arm \
 	gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
@@ -43,5 +44,6 @@ $(BIN)/python:
 .venv/%.installed: $(BUILD_INPUTS) | $(BIN)/python
 	@echo "Installing Spanwatch with its '$*' extra in .venv, and compiling its kernels..."
 	$(INSTALL) --editable ".[$*]"
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@
 .PRECIOUS: .venv/%.installed
