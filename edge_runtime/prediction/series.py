@@ -4,7 +4,9 @@ Specimens of one series share a steel coil, a concrete batch and a test rig, and
 any general model together. A row that resembles no series gets no offset. This runs in float.
 """
 
+import math
 from collections.abc import Mapping
+from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
@@ -13,16 +15,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.prediction.family import Floats
+from edge_runtime.prediction.series_kernel import nearest
 
 SAME_VALUE = 0.003
 """Inputs this many standard deviations apart count as nearly the same."""
 LEAST_CHANCE = 1e-3
-_CHUNK_ROWS = 128
+_CHUNK_PAIRS = 4096
+
+Array = NDArray[Any]
 
 
-def gaps(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+def gaps(first: Array, second: Array) -> Array:
     """0 for equal inputs, growing slowly, so that an exact match stands out."""
-    return np.log1p(np.abs(first - second) / SAME_VALUE)
+    return np.log(1 + np.abs(first - second) / SAME_VALUE)
 
 
 def scatter_scale(xp: ModuleType, kernel: Mapping[str, Any], features: Any) -> Any:
@@ -40,14 +45,16 @@ def series_covariance(xp: ModuleType, kernel: Mapping[str, Any], first: Any, sec
     return shared * scatter_scale(xp, kernel, first + second)
 
 
-def resemblance(gap: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[Any]:
-    """From rows x members x inputs to rows x series x evidence: the best match in each input and in all."""
-    each = np.minimum.reduceat(gap, starts, axis=1)
-    overall = np.minimum.reduceat(gap.mean(axis=2, keepdims=True), starts, axis=1)
-    sizes = np.broadcast_to(np.log(np.diff(starts, append=gap.shape[1]))[:, None], overall.shape)
-    return np.concatenate(
-        [each, np.exp(-each), overall, np.exp(-overall), sizes, np.ones_like(sizes)], axis=2
+def resemblance(inputs: Array, specimens: Array) -> Array:
+    """Evidence x rows that each is of the series of `specimens`: its least gap in each input and in all."""
+    each, product = nearest(
+        np.ascontiguousarray(inputs.T / SAME_VALUE, np.float32),
+        np.ascontiguousarray(specimens / SAME_VALUE, np.float32),
     )
+    overall = (np.log(product) / len(each)).astype(np.float32)
+    constant = np.ones_like(overall)
+    size = math.log(len(specimens)) * constant
+    return np.vstack([np.log(each), 1 / each, overall, np.exp(-overall), size, constant])
 
 
 class SeriesMemory(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,20 +67,27 @@ class SeriesMemory(msgspec.Struct, frozen=True, kw_only=True):
     kernel: dict[str, list[float]]
     recognition: list[float]
 
-    def offsets(self, features: Floats, inputs: Floats) -> Floats:
-        known_features, known_inputs = np.array(self.features), np.array(self.inputs, np.float32)
-        starts, weights = np.array(self.starts), np.array(self.weights)
-        series_of = np.searchsorted(starts, np.arange(len(weights)), side="right") - 1
-        kernel = {name: np.array(values) for name, values in self.kernel.items()}
+    def offsets(self, features: Array, inputs: Array) -> Floats:
+        known_features, known_inputs, weights, recognition = (
+            np.array(part, np.float32)
+            for part in (self.features, self.inputs, self.weights, self.recognition)
+        )
+        kernel = {name: np.array(values, np.float32) for name, values in self.kernel.items()}
+        every_series = [slice(*ends) for ends in pairwise([*self.starts, len(weights)])]
+        features, inputs = (np.asfortranarray(matrix, np.float32) for matrix in (features, inputs))
+        scores = np.array([recognition @ resemblance(inputs, known_inputs[one]) for one in every_series])
+        odds = np.exp(np.minimum(scores, 50))
         offsets = np.zeros(len(inputs))
-        for start in range(0, len(inputs), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            gap = gaps(inputs[chunk, None].astype(np.float32), known_inputs)
-            odds = np.exp(np.minimum(resemblance(gap, starts) @ np.array(self.recognition), 50))
-            chances = (odds / (1 + odds.sum(axis=1, keepdims=True)))[:, series_of]
-            row, member = np.nonzero(chances > LEAST_CHANCE)
-            shared = series_covariance(
-                np, kernel, features[chunk][row], known_features[member], gap[row, member]
-            )
-            offsets[chunk] = np.bincount(row, chances[row, member] * shared * weights[member], len(gap))
+        for series, chances in zip(every_series, odds / (1 + odds.sum(axis=0)), strict=True):
+            likely, step = np.flatnonzero(chances > LEAST_CHANCE), _CHUNK_PAIRS // len(weights[series]) + 1
+            for start in range(0, len(likely), step):
+                rows = likely[start : start + step]
+                gap = gaps(*_pairs(inputs[rows], known_inputs[series]))
+                shared = series_covariance(np, kernel, *_pairs(features[rows], known_features[series]), gap)
+                offsets[rows] += chances[rows] * (weights[series] @ shared.reshape(-1, len(rows)))
         return offsets
+
+
+def _pairs(rows: Array, specimens: Array) -> tuple[Array, Array]:
+    """Each specimen beside each row. Laid out column by column, which NumPy is several times faster on."""
+    return np.tile(rows.T, len(specimens)).T, np.repeat(specimens.T, len(rows), axis=1).T

@@ -4,22 +4,27 @@ import numpy as np
 from scipy.optimize import minimize
 
 from edge_runtime.prediction.family import Floats
-from edge_runtime.prediction.series import SeriesMemory, gaps, resemblance
+from edge_runtime.prediction.series import SAME_VALUE, SeriesMemory, resemblance
 from trainer.tables.teacher import Teacher
 
 EXAMPLE_ROWS = 600
 RIDGE = 1e-3
-_FAR = 8.0
+_FAR = SAME_VALUE * np.expm1(8)
+"""An example is moved this far out of its own series, so that it is not matched with itself."""
 
 
 def series_memory(teacher: Teacher, leftovers: Floats, random: np.random.Generator) -> SeriesMemory:
     """`leftovers` are the network's errors on the teacher's rows, on the target's scale."""
     order = np.argsort(teacher.groups, kind="stable")
     _, starts, series_of = np.unique(teacher.groups[order], return_index=True, return_inverse=True)
-    inputs = teacher.inputs[order].astype(np.float32)
+    inputs = teacher.inputs[order]
     examples = random.permutation(len(order))[:EXAMPLE_ROWS]
-    gap = gaps(inputs[examples, None], inputs)
-    gap[np.arange(len(examples)), examples] = _FAR
+    every_series = np.split(inputs, starts[1:])
+    evidence = np.stack([resemblance(inputs[examples], series).T for series in every_series], axis=1)
+    for at, (example, series) in enumerate(zip(examples, series_of[examples], strict=True)):
+        others = every_series[series].copy()
+        others[example - starts[series]] += _FAR
+        evidence[at, series] = resemblance(inputs[[example]], others)[:, 0]
     own = series_of[examples, None] == np.arange(len(starts))
     return SeriesMemory(
         features=teacher.features[order].round(4).tolist(),
@@ -27,7 +32,7 @@ def series_memory(teacher: Teacher, leftovers: Floats, random: np.random.Generat
         starts=starts.tolist(),
         weights=teacher.series_weights(leftovers)[order].round(6).tolist(),
         kernel={name: values.tolist() for name, values in teacher.kernel.items()},
-        recognition=_recognition_weights(resemblance(gap, starts), own).tolist(),
+        recognition=_recognition_weights(evidence.astype(np.float64), own).tolist(),
     )
 
 
