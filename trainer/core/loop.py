@@ -22,6 +22,8 @@ from trainer.core.quantize import quantize
 
 WARM_UP_SHARE = 0.02
 PLATEAU_FACTOR = 0.5
+THREADED_PRODUCTS = 2**28
+"""Under this many weights x rows a step, threads gain little; on a busy machine they stall each other."""
 # Torch has one random generator a process, and a Dask worker runs its tasks on threads.
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -75,7 +77,7 @@ def fit(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     data = _tensors(train, network, device)
     held_out = None if valid is None else _tensors(valid, network, device)
-    with _training_on(network, device, recipe.seed):
+    with _training_on(network, device, recipe):
         if recipe.epochs and not network.quantized:
             _Phase(network, loss, data, held_out, recipe).run(history)
         if recipe.qat_epochs is not None and not network.quantized:
@@ -98,16 +100,20 @@ def _second_phase(recipe: Recipe) -> Recipe:
 
 
 @contextmanager
-def _training_on(network: Network, device: torch.device, seed: int) -> Iterator[None]:
+def _training_on(network: Network, device: torch.device, recipe: Recipe) -> Iterator[None]:
     with _ONE_AT_A_TIME, torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(recipe.seed)
         if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+            torch.cuda.manual_seed(recipe.seed)
+        threads = torch.get_num_threads()
+        if recipe.batch_size * sum(map(Tensor.numel, network.parameters())) < THREADED_PRODUCTS:
+            torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # dead units' moments decay into slow subnormal numbers
         try:
             network.to(device)
             yield
         finally:
+            torch.set_num_threads(threads)
             torch.set_flush_denormal(False)
             network.cpu().eval()
 
@@ -162,11 +168,8 @@ class _Phase:
                     continue
                 stale += 1
                 if epoch.valid_loss < best_loss:
-                    best_loss, best_state, stale = (
-                        epoch.valid_loss,
-                        [tensor.clone() for tensor in self.state],
-                        0,
-                    )
+                    best_loss, stale = epoch.valid_loss, 0
+                    best_state = [tensor.clone() for tensor in self.state]
                 elif stale == self.recipe.patience:
                     break
                 elif stale % self.recipe.plateau_patience == 0:

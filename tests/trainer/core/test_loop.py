@@ -126,3 +126,17 @@ def test_bad_data_and_divergence_are_named():
 def test_limit_states_are_penalised_only_past_their_slack():
     ratios = {"yielding": torch.tensor([1.04, 1.25]), "deflection": torch.tensor([1.09, 0.2])}
     assert float(limit_state_penalty(ratios)) == pytest.approx(0.1)
+
+
+def test_a_small_network_trains_on_one_thread_and_gives_the_others_back():
+    before, seen = torch.get_num_threads(), set()
+
+    def loss(net, batch):
+        seen.add(torch.get_num_threads())
+        return residuals(net, batch)
+
+    torch.set_num_threads(2)
+    fit(small(), loss, WAVE, None, quiet(epochs=1, qat_epochs=1))
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (seen, after) == ({1}, 2)
