@@ -11,6 +11,8 @@ from firmware_bridge.files.table import Table
 
 FAMILY = "converted"
 INPUT = "input"
+STRAY_ERRORS = 2.0
+"""A row is flagged if INT8 moves it by this many times the worst error measured on the samples."""
 
 
 class Details(msgspec.Struct, frozen=True):
@@ -36,11 +38,16 @@ def input_rows(table: Table, details: Details) -> Floats:
 def predict_converted(
     bundle: Bundle, table: Table, engine: EngineName = "litert"
 ) -> tuple[dict[str, Floats], NDArray[np.bool_]]:
-    """Each output column by name, and the rows that are outside the range of the samples."""
+    """Each output column by name, and the rows that are unlike the samples."""
     model, inputs = bundle.model(engine), {INPUT: input_rows(table, bundle.details(Details))}
+    outputs, outside = model.predict(inputs), ~model.inside(inputs)
+    # Inputs that are each in range can still, together, saturate a hidden layer or an output.
+    for name, unrounded in bundle.model(engine, precision="fp32").predict(inputs).items():
+        allowed = STRAY_ERRORS * bundle.manifest.metrics[name]["worst"] + model.outputs[name].step
+        outside |= (np.abs(outputs[name] - unrounded) > allowed).any(axis=1)
     predicted = {
         name if values.shape[1] == 1 else f"{name}_{number}": column
-        for name, values in model.predict(inputs).items()
+        for name, values in outputs.items()
         for number, column in enumerate(values.T, 1)
     }
-    return predicted, ~model.inside(inputs)
+    return predicted, outside

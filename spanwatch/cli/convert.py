@@ -17,7 +17,11 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--samples", type=EXISTING_FILE, help="Typical inputs: a table of the input columns, or a .npy file."
 )
-@click.option("--activation", help="For a state dict of Linear layers alone: the activation between them.")
+@click.option(
+    "--activation",
+    help="For a state dict of Linear layers alone, the one between them: relu, tanh, sigmoid, silu, gelu, "
+    "elu or leaky_relu.",
+)
 @click.option(
     "--module", metavar="FILE.py:NAME", help="For any other state dict: your class or function. It is run."
 )

@@ -116,8 +116,10 @@ def _add_output(network: Network, name: str, signal: Signal, values: Floats) -> 
 
 def _require_same_outputs(network: Network, inputs: Floats, original: dict[str, Floats]) -> None:
     for name, rebuilt in network.predict({INPUT: inputs}).items():
-        allowed = FLOAT_TOLERANCE * 2 * _centre_and_half_range(original[name])[1].max()
-        if rebuilt.shape != original[name].shape or not np.abs(rebuilt - original[name]).max() <= allowed:
+        # Each column by its own range; the columns of a probability share theirs.
+        half_range = np.minimum(network.outputs[name].scale, _centre_and_half_range(original[name])[1].max())
+        allowed = FLOAT_TOLERANCE * 2 * half_range
+        if rebuilt.shape != original[name].shape or not (np.abs(rebuilt - original[name]) <= allowed).all():
             raise SpanwatchError(
                 f'cannot convert this model: rebuilt from its layers, its "{name}" is not the same. '
                 "A layer has an option that is not supported, such as a capped ReLU or another axis."

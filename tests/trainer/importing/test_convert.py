@@ -10,6 +10,7 @@ from torch.nn import functional
 from edge_runtime.models.bundle import Bundle
 from firmware_bridge.errors import SpanwatchError
 from spanwatch.cli.main import main
+from tests.support.member_tables import predicted_rows, write_rows
 from tests.support.networks import conv_and_bilstm, write_bundle
 from trainer.importing.convert import convert_model
 
@@ -125,6 +126,30 @@ def test_a_state_dict_through_the_command(saved, layers):
     assert (first["outside_domain"], second["outside_domain"]) == ("0", "1")
 
 
+def test_a_row_that_saturates_the_network_is_flagged_though_each_input_is_in_range(tmp_path):
+    difference = nn.Linear(2, 1, bias=False)
+    difference.weight.data = torch.tensor([[1.0, -1.0]])
+    random = np.random.default_rng(0)
+    bundle = convert_model(
+        difference, random.uniform(0, 10, (500, 1)) + random.random((500, 2)), tmp_path / "a"
+    )
+    table = write_rows(tmp_path / "new.csv", [{"a": 5.5, "b": 5}, {"a": 9, "b": 1}])
+    assert [row["outside_domain"] for row in predicted_rows(bundle.path, table)] == ["0", "1"]
+
+
+def test_a_small_output_is_not_hidden_by_a_large_one(tmp_path):
+    class Mixed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.bend = first_layer(2), nn.ELU(alpha=3)
+
+        def forward(self, x):
+            return torch.cat([1e4 * self.stem(x), self.bend(self.stem(x))], 1)
+
+    with pytest.raises(SpanwatchError, match="not the same"):
+        convert_model(Mixed(), SAMPLES, tmp_path / "a.bundle")
+
+
 class LeavesAFile:
     def __reduce__(self):
         return open, ("was-unpickled", "w")
@@ -183,10 +208,12 @@ def test_keras_models(tmp_path):
     stem = [layers.Normalization(mean=SIZES, variance=SIZES**2 / 12), layers.Dense(16, "relu")]
     stem += [layers.BatchNormalization(), layers.Dropout(0.2), layers.Dense(12, "swish")]
     sequential = keras.Sequential([keras.Input((4,)), *stem, layers.Dense(3, "softmax")])
-    sequential.save(tmp_path / "a.keras")
     np.save(tmp_path / "samples.npy", SAMPLES)
-    convert(tmp_path / "a.keras", "--samples", tmp_path / "samples.npy", "--out", tmp_path / "a.bundle")
-    assert_close(Bundle.load(tmp_path / "a.bundle"), "output", np.asarray(sequential(UNSEEN)))
+    for file in (tmp_path / "a.keras", tmp_path / "b.h5"):
+        sequential.save(file)
+        result = convert(file, "--samples", tmp_path / "samples.npy", "--out", file.with_suffix(".bundle"))
+        assert result.exit_code == 0, result.output
+        assert_close(Bundle.load(file.with_suffix(".bundle")), "output", np.asarray(sequential(UNSEEN)))
 
     x = keras.Input((4,))
     h = stem[1](stem[0](x))
