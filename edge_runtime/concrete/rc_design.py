@@ -63,6 +63,8 @@ def check_rc_beam(brief: BeamBrief, width_mm: float, layout: Sequence[float]) ->
     """Any section's strength, cost and margins. `layout` is four bar counts, then four diameters."""
     if len(layout) != 8 or not all(0 <= value < math.inf for value in layout):
         raise SpanwatchError("a layout is four bar counts and then four diameters in mm, none negative.")
+    if any(count != int(count) for count in layout[:4]):
+        raise SpanwatchError("a layout's bar counts must be whole numbers.")
     if not (0 < width_mm < math.inf and layout[0] * layout[4] > 0):
         raise SpanwatchError("a section needs a width above 0 and bars in its first layer.")
     result = Section(brief).analyse(width_mm, layout)

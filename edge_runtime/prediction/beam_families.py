@@ -21,7 +21,7 @@ STEEL_HARDENING = 1.3
 """Ultimate over yield strength allowed for before an FRP beam's moment is called impossible."""
 
 _BARE = "log moment without the strengthening"
-_MOMENT = Column("moment_knm", "kNm", ("M_u", "F_u"))
+_MOMENT = Column("moment_knm", "kNm", ("M_u",), symbols=("F_u", "Fu"))
 _BEAM = (
     Column("width_mm", "mm", ("b",), (30, 5000), trend="rising"),
     Column("height_mm", "mm", ("h",), (30, 5000), trend="rising"),
@@ -33,18 +33,20 @@ _BEAM = (
 ECC_INPUTS = (
     *_BEAM,
     Column("ft_mpa", "MPa", (), (0.3, 20), trend="weak"),
-    Column("fu_mpa", "MPa", (), (80, 3000), trend="rising"),
+    Column("fu_mpa", "MPa", (), (80, 3000), trend="rising", symbols=("f_u", "fu")),
     Column("stirrup_mm", "mm", ("d_t",), (0, 40), "not negative", trend="weak"),
     Column("stirrup_spacing_mm", "mm", ("s_t",), (0, 5000), "not negative", trend="falling"),
     Column("ecc_ft_mpa", "MPa", ("f_t,ECC",), (0, 30), "not negative", default=0, trend="rising"),
     Column("ecc_fc_mpa", "MPa", ("f_c,ECC",), (0, 300), "not negative", default=0, trend="rising"),
-    Column("ecc_top_mm", "mm", ("t'", "t\u2032"), (0, 5000), "not negative", default=0, optional=True),
+    Column(
+        "ecc_top_mm", "mm", ("t'",), (0, 5000), "not negative", default=0, optional=True, symbols=("t\u2032",)
+    ),
     Column("ecc_bottom_mm", "mm", ("t",), (0, 5000), "not negative", default=0, trend="rising"),
 )
 FRP_INPUTS = (
     *_BEAM,
     Column("effective_depth_mm", "mm", ("d",), (20, 5000), trend="rising"),
-    Column("shear_span_mm", "mm", ("a",), (50, 30_000), optional=True),
+    Column("shear_span_mm", "mm", (), (50, 30_000), optional=True, symbols=("a",)),
     Column("top_steel_area_mm2", "mm2", ("A_s'",), (0, 1e5), "not negative", default=0, optional=True),
     Column("frp_thickness_mm", "mm", ("t_f",), (0, 50), "not negative", default=0, trend="rising"),
     Column("frp_width_mm", "mm", ("b_f",), (0, 10_000), "not negative", default=0, trend="rising"),

@@ -65,6 +65,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     series: SeriesMemory | None = None
     simulated: tuple[str, ...] = ()
     """The targets that were trained on simulated values."""
+    by_study: bool = False
+    """Whether `calibration` is from whole studies left out, rather than rows."""
     given: list[str] = []
     """The inputs that the training table had, and that varied in it."""
     headers: dict[str, str] = {}

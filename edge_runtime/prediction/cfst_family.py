@@ -37,21 +37,22 @@ TARGETS = (
     Column("energy_knm", "kNm", ("dissipated_energy", "energy_dissipation")),
 )
 CHECKED = (
-    Column("eccentricity_mm", "mm", ("et",), sign="any", default=0, optional=True),
+    Column(
+        "eccentricity_mm", "mm", ("e_t",), sign="any", default=0, optional=True, symbols=("e", "e0", "e_0")
+    ),
     Column("fc_specimen", aliases=("fc type",), choices=_CYLINDERS, default=0, optional=True),
 )
 
 
 def complete(values: Values) -> Values:
-    shape = np.where(np.isnan(values["shape"]) & np.isnan(values["width_mm"]), 0, values["shape"])
+    no_width = np.nan_to_num(values["width_mm"]) == 0
+    shape = np.where(np.isnan(values["shape"]) & no_width, 0, values["shape"])
     layers, thickness = values["frp_layers"], values["frp_thickness_mm"]
     unstated = np.where(np.isnan(layers) & (values["frp_e_mpa"] > 0), np.nan, np.nan_to_num(layers) * PLY_MM)
     thickness = np.where(np.isnan(thickness), unstated, thickness)
     return values | {
         "shape": shape,
-        "width_mm": np.where(
-            np.isnan(values["width_mm"]) & (shape == 0), values["depth_mm"], values["width_mm"]
-        ),
+        "width_mm": np.where(no_width & (shape == 0), values["depth_mm"], values["width_mm"]),
         "frp_thickness_mm": thickness,
         "frp_layers": np.where(np.isnan(layers), np.ceil(np.nan_to_num(thickness) / PLY_MM - 0.5), layers),
     }

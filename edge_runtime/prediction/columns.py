@@ -1,14 +1,14 @@
 """From a table as it was saved, or from named values, to a family's columns in their own units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from edge_runtime.prediction.family import Column, Family, Floats, Values
 from firmware_bridge.errors import SpanwatchError, did_you_mean
-from firmware_bridge.files.columns import column_from, name_key
+from firmware_bridge.files.columns import column_from, find_columns, name_key
 from firmware_bridge.files.table import Table
 from firmware_bridge.files.text.cells import is_missing
 from firmware_bridge.units import convert_factor, parse_unit
@@ -34,24 +34,49 @@ def find_header(table: Table, column: Column, layout: Layout) -> tuple[int, str]
         index, given = table.index(wanted), column_from(wanted).unit
         return index, _stated_unit(table, index, given) or column.unit
     stem = column.name.removesuffix(f"_{column.unit.lower()}")
+    by_symbol = next((index for index, name in enumerate(table.names) if name in column.symbols), None)
     for wanted in (column.name, stem, *column.aliases):
-        if (index_found := table.find(wanted)) is not None:
-            return index_found, table.units[index_found] or column_from(wanted).unit or column.unit
+        if by_symbol in find_columns(table.columns, wanted):
+            break  # it settles between `f_u` and `F_u`
+        if (found := table.find(wanted)) is not None:
+            return found, table.units[found] or column_from(wanted).unit or column.unit
+    if by_symbol is not None:
+        return by_symbol, table.units[by_symbol] or column.unit
+    known = {name_key(column_from(wanted).name) for wanted in (stem, *column.aliases)}
     for index, name in enumerate(table.names):
         start, _, suffix = name.rpartition("_")
-        known = {name_key(column_from(wanted).name) for wanted in (stem, *column.aliases)}
-        if column.unit and name_key(start) in known and _factor(suffix, column.unit):
+        is_known = name_key(start) in known or start in column.symbols
+        if column.unit and is_known and _factor(suffix, column.unit):
             return index, suffix
     return None
 
 
+def with_remembered(layout: Layout, headers: Mapping[str, str], table: Table, family: Family) -> Layout:
+    """Adds the training table's `headers` that this one has. A mere likeness yields to a known header."""
+    remembered = {}
+    for column in (*family.inputs, *family.checked):
+        header = headers.get(column.name, "")
+        is_exact = header in table.headers or column_from(header).name in table.names
+        if header and (
+            is_exact or (table.find(header) is not None and not find_header(table, column, layout))
+        ):
+            remembered[column.name] = header
+    return replace(layout, headers={**remembered, **layout.headers})
+
+
 def _stated_unit(table: Table, index: int, given: str) -> str:
     """The header's own unit wins, unless it is none that we know."""
-    suffix = table.names[index].rpartition("_")[2] if "_" in table.names[index] else ""
     if parse_unit(table.units[index]):
         return table.units[index]
-    # One letter after an underscore is more often a subscript, as in A_s or t_f, than a unit.
-    return given or table.units[index] or (suffix if len(suffix) > 1 and parse_unit(suffix) else "")
+    return given or table.units[index] or suffix_unit(table.names[index])
+
+
+def suffix_unit(name: str) -> str:
+    """The unit that ends a name such as `load_kn`, if one does."""
+    start, _, suffix = name.rpartition("_")
+    # One letter is a unit after a word, as in length_m, and a subscript after a symbol, as in A_s.
+    is_unit = len(suffix) > 1 or (suffix == "m" and len(start) > 2)
+    return suffix if start and is_unit and parse_unit(suffix) else ""
 
 
 def _factor(stated: str, unit: str) -> float | None:
@@ -66,9 +91,12 @@ def read_column(table: Table, column: Column, layout: Layout) -> Floats | None:
         return None
     index, stated = found
     if column.choices:
-        where = f'{table.path}, column "{table.headers[index]}"'
-        cells = zip(table.text(index), table.lines, strict=True)
-        return np.array([_choice(column, cell, f"{where}, line {line}") for cell, line in cells])
+        where, cells = f'{table.path}, column "{table.headers[index]}"', table.text(index)
+        chosen = {
+            cell: _choice(column, cell, f"{where}, line {table.lines[cells.index(cell)]}")
+            for cell in dict.fromkeys(cells)
+        }
+        return np.fromiter(map(chosen.get, cells), np.float64)
     if (factor := _factor(stated, column.unit)) is None:
         raise SpanwatchError(
             f'{table.path}: column "{table.headers[index]}" is read as {column.name}, but "{stated}" cannot '
@@ -79,8 +107,9 @@ def read_column(table: Table, column: Column, layout: Layout) -> Floats | None:
 
 def read_values(table: Table, family: Family, layout: Layout, with_targets: bool = False) -> Values:
     """Inputs with their defaults filled in. Targets are NaN unless they are asked for and given."""
-    found = {}
-    for column in (*family.inputs, *family.checked, *(family.targets if with_targets else ())):
+    found, columns = {}, (*family.inputs, *family.checked, *(family.targets if with_targets else ()))
+    _refuse_shared_headers(table, columns, layout)
+    for column in columns:
         if (cells := read_column(table, column, layout)) is not None:
             found[column.name] = cells
     if missing := _missing(family, found):
@@ -90,6 +119,20 @@ def read_values(table: Table, family: Family, layout: Layout, with_targets: bool
             f"or give every row one value with --set {missing[0]}=VALUE."
         )
     return _filled(family, found, len(table))
+
+
+def _refuse_shared_headers(table: Table, columns: Sequence[Column], layout: Layout) -> None:
+    """One header serves two columns only where the user has said so."""
+    readers: dict[int, str] = {}
+    for column in columns:
+        if column.name in layout.headers or column.name in layout.constants:
+            continue
+        place = find_header(table, column, layout)
+        if place and (other := readers.setdefault(place[0], column.name)) != column.name:
+            raise SpanwatchError(
+                f'{table.path}: column "{table.headers[place[0]]}" could be {other} or {column.name}. '
+                'Name the header of each with --column NAME="HEADER".'
+            )
 
 
 def assumed_columns(table: Table, family: Family, layout: Layout) -> list[str]:
@@ -104,10 +147,10 @@ def given_values(family: Family, given: Mapping[str, Any]) -> Values:
     refuse_unknown(given, list(columns))
     if missing := _missing(family, given):
         raise SpanwatchError(f"a value is needed for {', '.join(missing)}.")
-    parsed = [[_given(columns[name], one) for one in np.ravel(value)] for name, value in given.items()]
-    if len({len(cells) for cells in parsed} - {1}) > 1:
-        raise SpanwatchError("the inputs differ in their number of rows.")
-    arrays = np.broadcast_arrays(*map(np.array, parsed))
+    parsed = [_given_cells(columns[name], np.ravel(value)) for name, value in given.items()]
+    if len(lengths := {len(cells) for cells in parsed} - {1}) > 1 or 0 in lengths:
+        raise SpanwatchError("each input needs one value, or the same number of values as the others.")
+    arrays = np.broadcast_arrays(*parsed)
     return _filled(family, dict(zip(given, arrays, strict=True)), len(arrays[0]))
 
 
@@ -132,6 +175,12 @@ def _filled(family: Family, found: Values, rows: int) -> Values:
     return family.complete(values)
 
 
+def _given_cells(column: Column, cells: np.ndarray) -> Floats:
+    if cells.dtype.kind in "fiu" and not column.choices:
+        return cells.astype(np.float64)
+    return np.array([_given(column, cell) for cell in cells])
+
+
 def _given(column: Column, value: Any) -> float:
     if column.choices:
         return _choice(column, str(value), column.name)
@@ -142,10 +191,11 @@ def _given(column: Column, value: Any) -> float:
 
 
 def _choice(column: Column, cell: str, where: str) -> float:
-    word = cell.strip().casefold().removesuffix(".0")
-    for index, spellings in enumerate(column.choices):
-        if word in spellings.casefold().split("|"):
-            return float(index)
+    word = cell.strip().casefold()
+    for spelt in (word, word.removesuffix(".0")):
+        for index, spellings in enumerate(column.choices):
+            if spelt in spellings.casefold().split("|"):
+                return float(index)
     if is_missing(cell):
         return np.nan
     known = ", ".join(column.spelt(index) for index in range(len(column.choices)))

@@ -33,6 +33,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     choices: tuple[str, ...] = ()
     """The spellings of one choice are joined by `|`."""
     trend: Trend | None = None
+    symbols: tuple[str, ...] = ()
+    """Headers that count only in this letter case: `e` is an eccentricity, `E` a modulus."""
 
     def scaled(self, values: Floats) -> Floats:
         return np.log(values) if self.is_logged else values
@@ -103,9 +105,11 @@ class Family:
         return np.column_stack([column.scaled(values[column.name]) for column in self.inputs])
 
     def network_inputs(self, values: Values) -> dict[str, Floats]:
-        inputs = {"features": self.feature_matrix(values)}
-        if self.curve:
-            inputs["curve"] = self.curve(values).reshape(row_count(values), -1)
+        """Not finite where the mechanics break down."""
+        with np.errstate(all="ignore"):
+            inputs = {"features": self.feature_matrix(values)}
+            if self.curve:
+                inputs["curve"] = self.curve(values).reshape(row_count(values), -1)
         return inputs
 
     def scaled_targets(self, targets: Floats) -> Floats:

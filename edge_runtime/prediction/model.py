@@ -1,7 +1,9 @@
 """A member model: a formula, an INT8 network's correction to it, intervals and a domain."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -55,14 +57,17 @@ class MemberModel:
 
     @staticmethod
     def load(path: str | PathLike[str], engine: EngineName = "litert") -> "MemberModel":
-        bundle = Bundle.load(Path(path))
+        return MemberModel.of(Bundle.load(Path(path)), engine)
+
+    @staticmethod
+    def of(bundle: Bundle, engine: EngineName = "litert") -> "MemberModel":
         if bundle.family not in (*FAMILIES, TABLE_FAMILY):
             raise SpanwatchError(
-                f'{path}: this is a "{bundle.family}" bundle. One from `spanwatch train` cfst, ecc, '
+                f'{bundle.path}: this is a "{bundle.family}" bundle. One from `spanwatch train` cfst, ecc, '
                 "rc-beam or table is needed here."
             )
         if bundle.manifest.details.get("version", 0) != CARD_VERSION:
-            raise SpanwatchError(f"{path}: a later Spanwatch made this bundle. Upgrade Spanwatch.")
+            raise SpanwatchError(f"{bundle.path}: a later Spanwatch made this bundle. Upgrade Spanwatch.")
         card = bundle.details(Card)
         family = FAMILIES.get(bundle.family) or plain_family(bundle.family, card.inputs, card.targets)
         return MemberModel(replace(family, inputs=card.inputs), card, bundle.model(engine))
@@ -75,31 +80,34 @@ class MemberModel:
         rows, findings = row_count(values), screen(self.family, values)
         valid = np.flatnonzero(~rows_with(findings, rows, "invalid"))
         outside = rows_with(findings, rows, "invalid", "impossible")
-        notes: list[list[str]] = [[] for _ in range(rows)]
+        notes: dict[int, list[str]] = defaultdict(list)
         for found in findings:
-            for row in np.flatnonzero(found.rows):
+            for row in np.flatnonzero(found.rows).tolist():
                 notes[row].append(found.reason)
         centre, spread = np.full((2, rows, len(self.family.targets)), np.nan)
         for start in range(0, len(valid), _CHUNK_ROWS):
             chunk = valid[start : start + _CHUNK_ROWS]
-            centre[chunk], spread[chunk] = self.estimate(take(values, chunk))
-            for row, names in zip(chunk, self.unfamiliar(take(values, chunk)), strict=True):
-                outside[row] |= bool(names)
-                notes[row] += [f"beyond the training rows in {', '.join(names)}"] if names else []
-            for row in chunk[np.isnan(centre[chunk, 0])]:
-                outside[row] = True
-                notes[row].append("the mechanics give no answer for these values")
+            members = take(values, chunk)
+            inputs = self.family.network_inputs(members)
+            centre[chunk], spread[chunk] = self._estimate(members, inputs, recall_series=True)
+            for row, reason in self._doubts(members, inputs["features"], centre[chunk]):
+                outside[chunk[row]] = True
+                notes[int(chunk[row])].append(reason)
         reach = spread * [calibration.interval for calibration in self.card.calibration]
         value, low, high = (self._by_target(centre + side * reach) for side in (0, -1, 1))
-        return Prediction(value, low, high, outside, ["; ".join(reasons) for reasons in notes])
+        texts = ["; ".join(notes[row]) if row in notes else "" for row in range(rows)]
+        return Prediction(value, low, high, outside, texts)
 
     def estimate(self, values: Values, recall_series: bool = True) -> tuple[Floats, Floats]:
         """The centre and spread of valid rows, on the targets' scale. NaN where the mechanics break down."""
+        return self._estimate(values, self.family.network_inputs(values), recall_series)
+
+    def _estimate(self, values: Values, inputs: Values, recall_series: bool) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):
-            inputs = self.family.network_inputs(values)
             centre = baseline(self.family, self.card, values, inputs["features"])
-        centre[~np.isfinite(np.hstack([centre, *inputs.values()])).all(axis=1)] = np.nan
-        inputs = {name: np.nan_to_num(matrix, posinf=0, neginf=0) for name, matrix in inputs.items()}
+        if not (finite := np.isfinite(np.hstack([centre, *inputs.values()]))).all():
+            centre[~finite.all(axis=1)] = np.nan
+            inputs = {name: np.nan_to_num(matrix, posinf=0, neginf=0) for name, matrix in inputs.items()}
         outputs = self.engine.predict(inputs)
         centre += outputs["correction"]
         if recall_series and self.card.series:
@@ -109,18 +117,17 @@ class MemberModel:
             )
         return centre, np.exp(outputs["log_spread"]) if "log_spread" in outputs else np.ones_like(centre)
 
-    def unfamiliar(self, values: Values) -> list[list[str]]:
-        """For each row, the inputs outside the training rows' range or, if none is, the features."""
-        inputs, features = self.card.input_extent, self.card.feature_extent
-        by_input = inputs.outside(self.family.input_matrix(values))
-        with np.errstate(all="ignore"):
-            by_feature = features.outside(self.family.feature_matrix(values))
-        input_names = np.array(inputs.names)
-        feature_names = np.array([name.removeprefix("log ") for name in features.names])
-        return [
-            (input_names[row] if row.any() else feature_names[other]).tolist()
-            for row, other in zip(by_input, by_feature, strict=True)
-        ]
+    def _doubts(self, values: Values, features: Floats, centre: Floats) -> Iterator[tuple[int, str]]:
+        """The rows outside the domain, and why. Features are named only where no input is outside."""
+        by_input = self.card.input_extent.outside(self.family.input_matrix(values))
+        by_feature = self.card.feature_extent.outside(features)
+        feature_names = [name.removeprefix("log ") for name in self.card.feature_extent.names]
+        for row in np.flatnonzero(by_input.any(axis=1) | by_feature.any(axis=1)).tolist():
+            names = ", ".join(compress(self.card.input_extent.names, by_input[row].tolist()))
+            names = names or ", ".join(compress(feature_names, by_feature[row].tolist()))
+            yield row, f"beyond the training rows in {names}"
+        for row in np.flatnonzero(np.isnan(centre[:, 0])).tolist():
+            yield row, "the mechanics give no answer for these values"
 
     def _by_target(self, scaled: Floats) -> Values:
         names = [target.name for target in self.family.targets]

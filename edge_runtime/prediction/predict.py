@@ -1,18 +1,23 @@
 """A table with a bundle's predictions added."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from edge_runtime.health.table_classes import classify_table
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.converted import predict_converted
 from edge_runtime.models.manifest import EngineName, Floats
-from edge_runtime.models.member_table.predict import predict_members
-from edge_runtime.prediction.columns import Layout, assumed_columns, read_values, refuse_unknown
+from edge_runtime.prediction.columns import (
+    Layout,
+    assumed_columns,
+    read_values,
+    refuse_unknown,
+    with_remembered,
+)
+from edge_runtime.prediction.family import Mask
 from edge_runtime.prediction.model import FAMILIES, TABLE_FAMILY, MemberModel
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.table import Table, read_table
@@ -23,8 +28,12 @@ Cells = dict[str, Sequence[object]]
 @dataclass(frozen=True)
 class PredictedTable:
     headers: list[str]
-    rows: list[list[object]]
+    columns: list[Sequence[object]]
     warnings: list[str]
+
+    @property
+    def rows(self) -> list[list[object]]:
+        return list(map(list, zip(*self.columns, strict=True)))
 
 
 def predict_table(
@@ -37,19 +46,16 @@ def predict_table(
     layout, bundle = layout or Layout(), Bundle.load(Path(bundle_path))
     table = read_table(table_path, layout.sheet)
     if bundle.family in (*FAMILIES, TABLE_FAMILY):
-        added, warnings = _member_columns(MemberModel.load(bundle_path, engine), table, layout)
+        added, warnings = _member_columns(MemberModel.of(bundle, engine), table, layout)
     elif layout.headers or layout.constants:
         raise SpanwatchError(f'{bundle_path}: a "{bundle.family}" bundle takes neither --column nor --set.')
     else:
         added, warnings = _other_columns(bundle, table, engine), []
-    if outside := sum(flag == 1 for flag in added.get("outside_domain", ())):
+    if outside := added.get("outside_domain", ()).count("1"):
         warnings.append(f"{outside} of {len(table)} rows are outside the training domain")
     kept = [index for index, header in enumerate(table.headers) if header not in added]
-    rows = [
-        [*(row[index] for index in kept), *cells]
-        for row, *cells in zip(table.plain_rows(), *added.values(), strict=True)
-    ]
-    return PredictedTable([*(table.headers[index] for index in kept), *added], rows, warnings)
+    columns = [*map(table.plain_text, kept), *added.values()]
+    return PredictedTable([*(table.headers[index] for index in kept), *added], columns, warnings)
 
 
 def _member_columns(model: MemberModel, table: Table, layout: Layout) -> tuple[Cells, list[str]]:
@@ -57,8 +63,7 @@ def _member_columns(model: MemberModel, table: Table, layout: Layout) -> tuple[C
     refuse_unknown(
         {**layout.headers, **layout.constants}, [c.name for c in (*family.inputs, *family.checked)]
     )
-    remembered = {name: header for name, header in card.headers.items() if table.find(header) is not None}
-    layout = replace(layout, headers={**remembered, **layout.headers})
+    layout = with_remembered(layout, card.headers, table, family)
     prediction = model.predict_values(read_values(table, family, layout))
     failed = np.flatnonzero(np.isnan(prediction.value[family.targets[0].name]))
     warnings = [f"line {table.lines[row]}: no prediction: {prediction.notes[row]}" for row in failed]
@@ -75,7 +80,7 @@ def _member_columns(model: MemberModel, table: Table, layout: Layout) -> tuple[C
         for prefix, part in parts.items()
     }
     added |= {
-        "outside_domain": prediction.outside_domain.astype(int).tolist(),
+        "outside_domain": _flags(prediction.outside_domain),
         "prediction_note": prediction.notes,
     }
     if card.simulated:
@@ -85,6 +90,10 @@ def _member_columns(model: MemberModel, table: Table, layout: Layout) -> tuple[C
 
 
 def _other_columns(bundle: Bundle, table: Table, engine: EngineName) -> Cells:
+    # Imported here: they bring the site file and the signal chain, a fifth of a short run's time.
+    from edge_runtime.health.table_classes import classify_table
+    from edge_runtime.models.member_table.predict import predict_members
+
     if bundle.family == "damage":
         return dict(classify_table(bundle.path, table))
     predictors = {"member-table": predict_members, "converted": predict_converted}
@@ -92,11 +101,19 @@ def _other_columns(bundle: Bundle, table: Table, engine: EngineName) -> Cells:
         raise SpanwatchError(
             f'{bundle.path}: a "{bundle.family}" bundle reads signals, not tables. Name it under [models] in '
             "the site file, and use `spanwatch replay`."
+            if bundle.family == "reliability"
+            else f'{bundle.path}: a "{bundle.family}" bundle names no columns. Run it from Python: '
+            "Bundle.load(path).model().predict(inputs)."
         )
     predicted, outside = predictors[bundle.family](bundle, table, engine)
     added: Cells = {f"predicted_{name}": _cells(numbers) for name, numbers in predicted.items()}
-    return added | {"outside_domain": outside.astype(int).tolist()}
+    return added | {"outside_domain": _flags(outside)}
+
+
+def _flags(rows: Mask) -> list[str]:
+    return ["1" if flag else "0" for flag in rows.tolist()]
 
 
 def _cells(numbers: Floats) -> list[str]:
-    return ["" if np.isnan(number) else f"{number:.6g}" for number in numbers]
+    # One format call for the column is twice as fast as one for each cell.
+    return ("%.6g " * len(numbers) % tuple(numbers.tolist())).replace("nan", "").split(" ")[:-1]

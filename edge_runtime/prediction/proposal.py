@@ -10,6 +10,6 @@ from edge_runtime.prediction.rc_beam_family import LAYOUT_TARGETS, RC_BEAM
 
 def propose_layout(bundle_path: Path, brief: BeamBrief) -> list[float]:
     """Neither whole numbers nor checked: `design_rc_beam` repairs it."""
-    Bundle.load(bundle_path, RC_BEAM.name)
-    prediction = MemberModel.load(bundle_path).predict(moment_knm=brief.moment_knm, height_mm=brief.height_mm)
+    model = MemberModel.of(Bundle.load(bundle_path, RC_BEAM.name))
+    prediction = model.predict(moment_knm=brief.moment_knm, height_mm=brief.height_mm)
     return [float(prediction.value[target.name][0]) for target in LAYOUT_TARGETS]

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from edge_runtime.prediction.columns import given_values
 from edge_runtime.prediction.family import Values
 from edge_runtime.prediction.model import MemberModel
@@ -9,8 +11,8 @@ from edge_runtime.site.member import Member
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.units import convert_factor
 
-SIMULATED_COV = 0.2
-"""Assumed as the least for a model that has seen no test: its own scatter is only that of the simulation."""
+UNPROVEN_COV = 0.2
+"""Assumed as the least for a model that was never scored on tests from a study it had not seen."""
 
 
 def resistance_from_bundle(member: Member) -> tuple[float, float]:
@@ -23,11 +25,12 @@ def resistance_from_bundle(member: Member) -> tuple[float, float]:
 
 def _resistance(member: Member, model: MemberModel) -> tuple[float, float]:
     values = given_values(model.family, member.resistance_inputs or {})
-    mpa_per_unit = _mpa_per_unit(member, model, values)
     prediction = model.predict_values(values)
     if len(prediction.notes) != 1:
         raise SpanwatchError("each of resistance_inputs takes one value.")
-    if prediction.outside_domain[0]:
+    with np.errstate(all="ignore"):  # an impossible member is refused next
+        mpa_per_unit = _mpa_per_unit(member, model, values)
+    if prediction.notes[0]:
         raise SpanwatchError(
             f"the model does not cover this member: {prediction.notes[0]}. Mend resistance_inputs, train on "
             "tests that cover it, or give resistance_mpa."
@@ -37,7 +40,8 @@ def _resistance(member: Member, model: MemberModel) -> tuple[float, float]:
     calibration = model.card.calibration[0]
     deviation = calibration.deviation * spread
     median = math.exp(centre + min(calibration.bias, 0.0) * spread)
-    least_cov = SIMULATED_COV if model.family.targets[0].name in model.card.simulated else 0.0
+    is_proven = model.card.by_study and model.family.targets[0].name not in model.card.simulated
+    least_cov = 0.0 if is_proven else UNPROVEN_COV
     cov = max(math.sqrt(math.expm1(deviation**2)), least_cov, member.resistance_cov or 0.0)
     return median * math.exp(deviation**2 / 2) * mpa_per_unit, cov
 

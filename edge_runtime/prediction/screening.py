@@ -6,7 +6,8 @@ import numpy as np
 
 from edge_runtime.prediction.family import Column, Family, Finding, Mask, Severity, Values, row_count
 
-LARGEST = 1e12
+LARGEST = 1e20
+"""Past a bending stiffness in N mm2, and its inverse is under a permeability in m2."""
 
 
 def screen(family: Family, values: Values) -> list[Finding]:

@@ -1,6 +1,6 @@
 """`spanwatch predict`."""
 
-import io
+import gc
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +9,7 @@ import click
 from edge_runtime.models.manifest import EngineName
 from edge_runtime.prediction.columns import Layout
 from edge_runtime.prediction.predict import predict_table
-from firmware_bridge.files.csv_output import write_table
+from firmware_bridge.files.csv_output import csv_text
 from spanwatch.cli.table_options import EXISTING_FILE, layout_options, say
 
 
@@ -20,8 +20,12 @@ from spanwatch.cli.table_options import EXISTING_FILE, layout_options, say
 @click.option("--engine", type=click.Choice(get_args(EngineName)), default="litert")
 def command(bundle: Path, table: Path, engine: EngineName, **layout: Any) -> None:
     """Print TABLE as CSV, with BUNDLE's predictions, their 90 % intervals and a domain flag added."""
-    predicted = predict_table(bundle, table, Layout(**layout), engine)
-    write_table(text := io.StringIO(), predicted.headers, predicted.rows)
-    click.echo(text.getvalue().encode(), nl=False)  # UTF-8, whatever the terminal's encoding
+    gc.disable()  # a table's rows hold no cycles, and looking for some takes a tenth of the run
+    try:
+        predicted = predict_table(bundle, table, Layout(**layout), engine)
+    finally:
+        gc.enable()
+    text = csv_text(predicted.headers, predicted.columns)
+    click.echo(text.encode(), nl=False)  # UTF-8, whatever the terminal's encoding
     for warning in predicted.warnings:
         say(f"{table}: {warning}")

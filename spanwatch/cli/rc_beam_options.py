@@ -20,8 +20,8 @@ _HELP = {
     "cover_mm": "Clear cover to the stirrup.",
     "stirrup_mm": "Stirrup diameter.",
     "aggregate_mm": "Largest aggregate.",
-    "min_width_mm": "[default: 0.3 of the height]",
-    "max_width_mm": "[default: 0.8 of the height]",
+    "min_width_mm": "Narrowest section.  [default: 0.3 of the height]",
+    "max_width_mm": "Widest section.  [default: 0.8 of the height]",
     "width_step_mm": "The width is a multiple of this.",
 }
 

@@ -38,11 +38,17 @@ def layout_options(command: Command) -> Command:
     """Adds `headers`, `constants` and `sheet`, the fields of a Layout."""
     pairs: dict[str, Any] = {"multiple": True, "callback": _pairs}
     options = [
-        click.option("--column", "headers", metavar='NAME="HEADER [UNIT]"', help="Map a column.", **pairs),
+        click.option(
+            "--column", "headers", metavar='NAME="HEADER [UNIT]"', help="Read NAME from this column.", **pairs
+        ),
         click.option("--set", "constants", metavar="NAME=VALUE", help="Give every row one value.", **pairs),
         click.option("--sheet", help="The worksheet, if a workbook has several."),
     ]
     return with_options(options, command)
+
+
+def pop_layout(given: dict[str, Any]) -> Layout:
+    return Layout(given.pop("headers"), given.pop("constants"), given.pop("sheet"))
 
 
 def training_options(command: Command) -> Command:
@@ -53,7 +59,7 @@ def training_options(command: Command) -> Command:
         click.option("--keep-impossible", is_flag=True, help="Train on impossible rows too."),
         click.option("--folds", type=click.IntRange(2, 20), default=5, help="Folds of each split."),
         click.option(
-            "--quick", is_flag=True, help="The same model, without the random split and comparisons."
+            "--quick", is_flag=True, help="Skip the random split and the rival models. Same bundle."
         ),
         click.option("--steps", type=click.IntRange(min=1), help="Training steps of each network."),
         click.option("--trials", type=click.IntRange(min=0), default=0, help="Trials of a Bayesian search."),
@@ -70,7 +76,9 @@ def run_training(train: Callable[[Path, "Options"], "Training"], out: Path, **gi
         from trainer.tables.training import Options
         from trainer.tables.tuning import Tuning
 
-    layout = Layout(given.pop("headers"), given.pop("constants"), given.pop("sheet"))
+    if not given["trials"] and (given["journal"] or given["scheduler"]):
+        raise click.UsageError("--journal and --scheduler serve the search: give --trials too.")
+    layout = pop_layout(given)
     with open_executor(given.pop("scheduler")) as executor:
         tuning = Tuning(given.pop("trials"), given.pop("repeats"), given.pop("journal"), executor)
         training = train(out, Options(layout=layout, tuning=tuning, say=say, **given))

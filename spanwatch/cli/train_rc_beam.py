@@ -7,10 +7,17 @@ import click
 
 from edge_runtime.concrete.rc_brief import BeamBrief
 from edge_runtime.concrete.rc_search import PAPER_CROWS, CrowSettings
-from edge_runtime.prediction.columns import Layout
 from firmware_bridge.extras import needs_extra
 from spanwatch.cli.rc_beam_options import brief_options
-from spanwatch.cli.table_options import EXISTING_FILE, NEW_FILE, finish, layout_options, out_option, say
+from spanwatch.cli.table_options import (
+    EXISTING_FILE,
+    NEW_FILE,
+    finish,
+    layout_options,
+    out_option,
+    pop_layout,
+    say,
+)
 from spanwatch.cluster import open_executor, scheduler_option
 
 
@@ -29,7 +36,7 @@ def command(table: Path | None, out: Path, paper_search: bool, scheduler: str | 
         from trainer.rc_beam.data_sets import HEIGHTS_MM, MOMENTS_KNM, SPAN_M
         from trainer.rc_beam.train import train_rc_beam
 
-    layout = Layout(given.pop("headers"), given.pop("constants"), given.pop("sheet"))
+    layout = pop_layout(given)
     training = {name: given.pop(name) for name in ("every", "epochs", "data_set", "seed")}
     brief = BeamBrief(moment_knm=MOMENTS_KNM[0], height_mm=HEIGHTS_MM[-1], span_m=SPAN_M, **given)
     crows = PAPER_CROWS if paper_search else CrowSettings()

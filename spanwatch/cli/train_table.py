@@ -15,7 +15,13 @@ from spanwatch.cli.table_options import EXISTING_FILE, run_training, training_op
 @click.argument("table", type=EXISTING_FILE)
 @click.option("--target", required=True, metavar="HEADER", help="The column to predict.")
 @click.option("--study", metavar="HEADER", help="The column that names each row's study or laboratory.")
-@click.option("--input", "inputs", multiple=True, metavar="HEADER", help="[default: every usable column]")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="HEADER",
+    help="An input column; repeat it.  [default: every usable one]",
+)
 @click.option("--rising", multiple=True, metavar="HEADER", help="The target never falls as this rises.")
 @click.option("--falling", multiple=True, metavar="HEADER", help="The target never rises as this rises.")
 @click.option("--weak", multiple=True, metavar="HEADER", help="The target depends little on this.")

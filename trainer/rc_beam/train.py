@@ -15,7 +15,8 @@ from edge_runtime.prediction.columns import Layout
 from edge_runtime.prediction.family import Values, row_count
 from edge_runtime.prediction.rc_beam_family import RC_BEAM
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.table import read_table, write_table
+from firmware_bridge.files.csv_output import write_table
+from firmware_bridge.files.table import read_table
 from trainer.core import panels
 from trainer.core.export import export_bundle
 from trainer.core.folds import holdout
@@ -47,6 +48,10 @@ def train_rc_beam(
 ) -> Report:
     """`brief` gives materials and prices. Without a table, every `every`th moment is searched."""
     check_destination(Path(out))
+    if data_set:
+        if data_set.resolve() in (Path(out).resolve(), table_path and Path(table_path).resolve()):
+            raise SpanwatchError(f"{data_set}: give the data set a file of its own.")
+        data_set.parent.mkdir(parents=True, exist_ok=True)
     names, smallest_mm = tuple(target.name for target in RC_BEAM.targets), brief.sizes_mm[0]
     if table_path is None:
         found = optimised_sections(brief, MOMENTS_KNM[::every], crows, seed, executor, say)

@@ -7,21 +7,33 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_runtime.prediction.columns import Layout, find_header
+from edge_runtime.prediction.columns import Layout, find_header, suffix_unit
 from edge_runtime.prediction.family import Column, Trend, plain_family
 from edge_runtime.prediction.model import TABLE_FAMILY
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.columns import name_key
 from firmware_bridge.files.table import Table, read_table
 from firmware_bridge.files.text.cells import is_missing
-from firmware_bridge.units import parse_unit
 from trainer.tables.report import with_report
 from trainer.tables.settings import Settings
 from trainer.tables.specimens import STUDY, read_specimens
 from trainer.tables.training import Options, Training, train_model
 
 MAX_INPUTS, MAX_CHOICES, MAX_EMPTY_SHARE = 60, 8, 0.2
-_LABELS = {"id", "no", "number", "index", "year", "name", "specimen", "specimenid", "specimenno", "notes"}
+_LABELS = {
+    "id",
+    "no",
+    "number",
+    "index",
+    "year",
+    "name",
+    "study",
+    "specimen",
+    "specimenid",
+    "specimenno",
+    "notes",
+}
+_OTHER_PREDICTIONS = ("fe_", "predicted_", "low90_", "high90_", "outside_domain", "prediction_note")
 
 
 def train_table(
@@ -65,33 +77,34 @@ def _usable(table: Table, layout: Layout, result: int) -> list[int]:
     study = find_header(table, STUDY, layout)
     usable = []
     for index in set(range(len(table.headers))) - {result, study[0] if study else result}:
-        cells = [cell for cell in table.text(index) if not is_missing(cell)]
+        cells = _filled_cells(table, index)
         kinds = len({cell.casefold() for cell in cells})
         name = table.names[index]
-        is_label = (
-            not name
-            or name_key(name) in _LABELS
-            or name.startswith(("fe_", "predicted_", "low90_", "high90_"))
-        )
+        is_label = not name or name_key(name) in _LABELS or name.startswith(_OTHER_PREDICTIONS)
         filled = len(cells) >= (1 - MAX_EMPTY_SHARE) * len(table)
         serves = filled and not is_label and kinds > 1 and (table.is_numeric(index) or kinds <= MAX_CHOICES)
         usable += [index] * serves
     return sorted(usable)
 
 
+def _filled_cells(table: Table, index: int) -> list[str]:
+    """Among words, "none" is one more kind, as of anchorage."""
+    kinds = () if table.is_numeric(index) else ("none",)
+    return [cell for cell in table.text(index) if cell.casefold() in kinds or not is_missing(cell)]
+
+
 def _column(table: Table, index: int, trend: Trend | None) -> Column:
     shared = table.names.count(table.names[index]) > 1
     name = table.headers[index] if shared else table.names[index]
     if not table.is_numeric(index):
-        choices = sorted({cell.casefold() for cell in table.text(index) if not is_missing(cell)})
+        choices = sorted({cell.casefold() for cell in _filled_cells(table, index)})
         if trend or not 0 < len(choices) <= 4 * MAX_CHOICES or any("|" in choice for choice in choices):
             raise SpanwatchError(
                 f'{table.path}: "{name}" holds text. As an input it needs 1 to {4 * MAX_CHOICES} different '
                 'values, none with a "|", and it can have no trend.'
             )
         return Column(name, choices=tuple(choices))
-    suffix = name.rpartition("_")[2] if "_" in name else ""
-    unit = table.units[index] or (suffix if len(suffix) > 1 and parse_unit(suffix) else "")
+    unit = table.units[index] or suffix_unit(name)
     # A stray zero or negative among positive values is a slip to be named, not a reason to drop logarithms.
     cells = table.numbers(index)
     positive = np.mean(cells <= 0) < 0.01

@@ -116,19 +116,19 @@ def read_specimens(
     places = {column.name: find_header(table, column, layout) for column in columns}
     headers = {name: table.headers[place[0]] for name, place in places.items() if place}
     unread = [header for header in table.headers if header and header not in headers.values()]
-    specimens = Specimens(values, _studies(table, layout), table.path.name, (), named, headers, unread).take(
-        kept
-    )
+    every_row = Specimens(values, _studies(table, layout), table.path.name, (), named, headers, unread)
+    specimens = every_row.take(kept)
     return specimens if specimens.groups.max() + 1 >= MIN_STUDIES else replace(specimens, studies=None)
 
 
 def _studies(table: Table, layout: Layout) -> NDArray[np.str_] | None:
-    """An empty cell continues the study above it, as merged cells do."""
+    """An empty cell continues the study above it, as merged cells do. Letter case parts no study."""
     if (place := find_header(table, STUDY, layout)) is None:
         return None
-    studies = [""]
+    studies, spellings = [""], dict[str, str]()
     for cell in table.text(place[0]):
-        studies.append(studies[-1] if is_missing(cell) else " ".join(cell.split()))
+        name = " ".join(cell.split())
+        studies.append(studies[-1] if is_missing(cell) else spellings.setdefault(name.casefold(), name))
     return np.array(studies[1:])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edge_runtime.models.bundle import Bundle
+from edge_runtime.models.bundle import Bundle, is_bundle
 from edge_runtime.prediction.columns import Layout
 from edge_runtime.prediction.family import Family, Values
 from firmware_bridge.errors import SpanwatchError
@@ -68,7 +68,8 @@ class Training:
 
 def check_destination(out: Path) -> None:
     """Before minutes of training, not after."""
-    if out.suffix.lower() in (".html", ".csv", ".tsv", ".xlsx") or out.is_dir():
+    holds_other = out.is_file() and out.stat().st_size and not is_bundle(out)
+    if out.suffix.lower() in (".html", ".csv", ".tsv", ".xlsx") or out.is_dir() or holds_other:
         raise SpanwatchError(f"{out}: give the bundle a name of its own, such as model.bundle.")
     out.parent.mkdir(parents=True, exist_ok=True)
 
@@ -86,9 +87,8 @@ def train_model(
         search, scored = tune(family, specimens, settings, options.tuning)
         settings = replace(settings, **search.best)
     held_out = {}
-    for name, split in list(splits(specimens, options.folds, options.seed, scored).items())[
-        : 1 if options.quick else 2
-    ]:
+    headline_first = list(splits(specimens, options.folds, options.seed, scored).items())
+    for name, split in headline_first[:1] if options.quick else headline_first:
         options.say(f"Scoring {len(split)} folds, split {name}")
         held_out[name] = HeldOut.of(
             family, specimens, split, lambda rows: fit_model(family, rows, settings).model
@@ -110,6 +110,7 @@ def _calibrated(fitted: Fitted, held_out: HeldOut, settings: Settings, options: 
     card = msgspec.structs.replace(
         fitted.model.card,
         calibration=[held_out.calibration(index) for index in range(len(held_out.family.targets))],
+        by_study=held_out.specimens.studies is not None,
         headers=dict(options.layout.headers),
         settings=settings.described(),
     )

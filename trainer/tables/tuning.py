@@ -3,6 +3,7 @@
 import hashlib
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,21 +46,23 @@ def tune(family: Family, specimens: Specimens, settings: Settings, tuning: Tunin
         )
     scored, aside = folds(len(specimens), 3, specimens.groups, seed=settings.seed)[0]
     used = specimens.take(aside)
-    inner = folds(len(used), min(5, len(set(used.groups))), used.groups, seed=settings.seed)
-
-    def objective(parameters: Parameters) -> float:
-        scores = []
-        for repeat in range(tuning.repeats):
-            train, test = inner[repeat % len(inner)]
-            tried = replace(settings, seed=settings.seed + repeat, **parameters)
-            scores.append(_score(family, used.take(train), used.take(test), tried))
-        return float(np.mean(scores))
-
+    objective = partial(_mean_score, family, used, settings, tuning.repeats)
     space = NETWORK_SPACE | (TREND_SPACE if family.has_trends else {})
-    data = hashlib.sha256(np.column_stack(list(used.values.values())).tobytes()).hexdigest()
-    subject = f"{family.name} {data} {settings.described()} {tuning.repeats}"
+    data = hashlib.sha256(np.column_stack([*used.values.values(), used.groups]).tobytes()).hexdigest()
+    subject = f"{family.inputs} {data} {settings.described()} {settings.keep_signs} {tuning.repeats}"
     found = search(objective, space, tuning.trials, tuning.journal, settings.seed, tuning.executor, subject)
     return found, np.isin(np.arange(len(specimens)), scored)
+
+
+def _mean_score(
+    family: Family, used: Specimens, settings: Settings, repeats: int, tried: Parameters
+) -> float:
+    inner = folds(len(used), min(5, len(set(used.groups))), used.groups, seed=settings.seed)
+    scores = []
+    for repeat in range(repeats):
+        train, test = map(used.take, inner[repeat % len(inner)])
+        scores.append(_score(family, train, test, replace(settings, seed=settings.seed + repeat, **tried)))
+    return float(np.mean(scores))
 
 
 def _score(family: Family, train: Specimens, test: Specimens, settings: Settings) -> float:

@@ -8,6 +8,7 @@ import pytest
 from edge_runtime.concrete.rc_brief import BeamBrief
 from edge_runtime.concrete.rc_design import ImpossibleDemand, carbon_front, check_rc_beam, design_rc_beam
 from edge_runtime.concrete.rc_search import CrowSettings
+from firmware_bridge.errors import SpanwatchError
 from tests.support import aci_oracle
 from tests.support.member_tables import spanwatch
 
@@ -98,3 +99,8 @@ def test_the_strongest_section_named_for_an_impossible_demand_can_be_had():
 def test_bad_briefs_are_named(options, message):
     result = spanwatch(*COMMAND, *options)
     assert result.exit_code != 0 and message in result.output and not result.stdout
+
+
+def test_part_of_a_bar_is_refused():
+    with pytest.raises(SpanwatchError, match="whole numbers"):
+        check_rc_beam(SCENARIO, 520, [7.9, 6, 0, 0, 28, 15, 10, 10])

@@ -3,12 +3,18 @@ import sys
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from edge_runtime.monitoring.monitor import Monitor
+from edge_runtime.prediction.beam_families import ECC
+from edge_runtime.prediction.cfst_family import CFST
+from edge_runtime.prediction.columns import Layout, read_values, with_remembered
 from edge_runtime.prediction.model import MemberModel
 from edge_runtime.prediction.resistance import resistance_from_bundle
+from edge_runtime.prediction.series import gaps, resemblance
 from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError
+from firmware_bridge.files.table import read_table
 from tests.support.member_tables import (
     COLUMN,
     predicted_rows,
@@ -66,6 +72,8 @@ def test_later_studies_are_predicted_and_mostly_inside_their_intervals(tmp_path)
         ({"D (cm)": 15, "t [mm]": 4, "L (m)": 0.5, "f_y (N/mm2)": 350, "fc' [GPa]": 0.04}, []),
         ({"Depth": 150, "wall_cm": 0.4, "length_m": 0.5, "FY_MPA": 350, "fc_kpa": 40e3, "shape": "CHS"}, []),
         ({"size": 15, "t": 4, "L": 500, "fy": 350}, ["--column", "depth_mm=size [cm]", "--set", "fc_mpa=40"]),
+        (COLUMN | {"width_mm": 0, "E": 210_000}, []),
+        ({"D": 150, "t": 4, "span_m": 0.5, "fy": 350, "fc": 40}, ["--column", "length_mm=span_m"]),
         (COLUMN | {"study": "=cmd()", "peak_load_kn": "not tested", LOAD: 1}, ["--engine", "onnx"]),
     ],
 )
@@ -91,6 +99,8 @@ def test_a_table_as_people_save_it_gives_the_same_answer(tmp_path, row, options)
         ({"length_mm": -1}, "length_mm is not above 0", False),
         ({"frp_e_mpa": 230e3}, "frp_thickness_mm is missing", False),
         ({"eccentricity_mm": 20}, "eccentric", False),
+        ({"e (mm)": 20}, "eccentric", False),
+        ({"e_cm": 2}, "eccentric", False),
     ],
 )
 def test_a_strange_row_is_flagged_and_leaves_the_others_alone(tmp_path, change, note, has_number):
@@ -112,6 +122,42 @@ def test_a_strange_row_is_flagged_and_leaves_the_others_alone(tmp_path, change, 
 def test_a_table_that_cannot_be_read_is_refused_with_the_cause(tmp_path, row, options, message):
     result = spanwatch("predict", tube_bundle(), write_rows(tmp_path / "bad.csv", [row]), *options)
     assert result.exit_code == 1 and message in result.stderr and not result.stdout
+
+
+def test_letter_case_tells_the_bars_strength_from_the_beams(tmp_path):
+    beam = dict.fromkeys(
+        ["b", "h", "l_0", "f_c", "f_t", "A_s", "f_y", "d_t", "s_t", "f_t,ECC", "f_c,ECC", "t"], 1
+    )
+
+    def read(**more):
+        return read_values(read_table(write_rows(tmp_path / "a.csv", [beam | more])), ECC, Layout(), True)
+
+    values = read(F_u=45, f_u=600)
+    assert (values["moment_knm"][0], values["fu_mpa"][0], values["ecc_top_mm"][0]) == (45, 600, 0)
+    assert np.isnan(read(f_u=600)["moment_knm"][0])
+    assert read(Fu=600, M_u=45)["fu_mpa"][0] == 600
+    with pytest.raises(SpanwatchError, match='"F_u" could be fu_mpa or moment_knm'):
+        read(F_u=45)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected_mm"), [({"h": 150, "L": 500}, 500), ({"H": 450, "L": 500}, 450)]
+)
+def test_a_remembered_header_does_not_capture_another_column(tmp_path, lengths, expected_mm):
+    table = read_table(write_rows(tmp_path / "a.csv", [{"D": 150, "t": 4, "fy": 350, "fc": 40, **lengths}]))
+    layout = with_remembered(Layout(), {"length_mm": "H"}, table, CFST)
+    assert read_values(table, CFST, layout)["length_mm"][0] == expected_mm
+
+
+@pytest.mark.parametrize("width", [1, 7, 60])
+def test_resemblance_is_the_least_gap_to_a_series(width):
+    random = np.random.default_rng(width)
+    specimens = random.normal(size=(9, width))
+    rows = np.vstack([specimens[:2], random.normal(size=(35, width))])
+    gap = gaps(rows[:, None], specimens)
+    each, overall = gap.min(axis=1), gap.mean(axis=2).min(axis=1)
+    expected = np.column_stack([each, np.exp(-each), overall, np.exp(-overall)])
+    assert resemblance(rows, specimens).T[:, :-2] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_known_series_gets_its_own_offset_back():
@@ -145,3 +191,17 @@ def test_a_rated_member_takes_its_resistance_from_the_bundle(write_site):
 def test_a_rated_member_outside_the_domain_is_refused(write_site):
     with pytest.raises(SpanwatchError, match=r'member "column".*does not cover.*depth_mm'):
         Monitor(Site.load(write_site(SITE.format(bundle=tube_bundle(), depth=900))))
+
+
+def test_a_rated_member_is_refused_a_doubtful_input(write_site):
+    text = SITE.format(bundle=tube_bundle(), depth='150, fc_specimen = "cube"')
+    with pytest.raises(SpanwatchError, match="taken as a cylinder strength"):
+        resistance_from_bundle(Site.load(write_site(text)).members[0])
+
+
+def test_a_model_never_scored_by_study_does_not_set_a_small_scatter(write_site, monkeypatch):
+    member = Site.load(write_site(SITE.format(bundle=tube_bundle(), depth=150))).members[0]
+    model = MemberModel.load(tube_bundle())
+    unproven = MemberModel(model.family, replace(model.card, by_study=False), model.engine)
+    monkeypatch.setattr(MemberModel, "load", lambda path: unproven)
+    assert resistance_from_bundle(member)[1] == 0.2

@@ -7,6 +7,7 @@ from edge_runtime.prediction.cfst_family import CFST
 from edge_runtime.prediction.columns import Layout
 from edge_runtime.prediction.model import MemberModel
 from firmware_bridge.files.table import read_table
+from tests.support.dask_cluster import dask_cluster
 from tests.support.member_tables import QUICK, predicted_rows, spanwatch, tube_tests, write_rows
 from trainer.tables.explain import shapley_values
 from trainer.tables.settings import Settings
@@ -81,6 +82,67 @@ def test_bad_options_are_refused_before_training(tmp_path, options, message):
     table = write_rows(tmp_path / "anchors.csv", list(anchors()))
     result = spanwatch("train", "table", table, "--out", tmp_path / "a.bundle", *options)
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_a_bundle_overwrites_nothing_but_a_bundle(tmp_path):
+    table = write_rows(tmp_path / "anchors.txt", list(anchors()))
+    before = table.read_bytes()
+    assert (
+        "a name of its own" in spanwatch("train", "table", table, "--out", table, "--target", "Load").stderr
+    )
+    assert table.read_bytes() == before
+
+
+def test_kinds_and_sizes_as_tables_have_them(tmp_path):
+    wraps = {"None": 1.0, "U": 2.0, "v1.0": 3.0}
+    rows = [
+        {"EI": 2e13 * (1 + row / 60), "span_m": 2 + row % 7, "wrap": wrap, "y": wraps[wrap] * (1 + row / 60)}
+        for row, wrap in enumerate([*wraps] * 20)
+    ]
+    table, bundle = write_rows(tmp_path / "a.csv", rows), tmp_path / "a.bundle"
+    result = spanwatch("train", "table", table, "--out", bundle, "--target", "y", *QUICK)
+    assert "60 rows" in result.stdout and not MemberModel.load(bundle).card.by_study
+    later = write_rows(tmp_path / "b.csv", [{"EI": 3e13, "span [mm]": 4000, "wrap": wrap} for wrap in wraps])
+    found = predicted_rows(bundle, later)
+    assert [float(row["predicted_y"]) for row in found] == pytest.approx([1.5, 3, 4.5], rel=0.05)
+    assert {row["outside_domain"] for row in found} == {"0"}
+
+
+def test_a_search_on_workers_is_resumed_from_its_journal(tmp_path):
+    table, journal = write_rows(tmp_path / "anchors.csv", list(anchors())), tmp_path / "search.log"
+
+    def train(name, *options):
+        common = [
+            "--target",
+            "Load",
+            "--study",
+            "Lab",
+            "--quick",
+            "--folds",
+            2,
+            "--steps",
+            10,
+            "--repeats",
+            1,
+        ]
+        return spanwatch("train", "table", table, "--out", tmp_path / name, *common, *options)
+
+    assert "give --trials too" in train("none", "--journal", journal).stderr
+    with dask_cluster(tmp_path, workers=1) as cluster:
+        assert (
+            train("first", "--trials", 1, "--journal", journal, "--scheduler", cluster.address).exit_code == 0
+        )
+    assert "| 1/2 [00:00<?" in train("resumed", "--trials", 2, "--journal", journal).stderr
+    train("whole", "--trials", 2)
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
+    other_trend = train("other", "--trials", 2, "--journal", journal, "--rising", "Depth")
+    assert "not the journal of a search on this data" in other_trend.stderr
+
+
+def test_letter_case_parts_no_study(tmp_path):
+    rows = tube_tests(4, 8)
+    rows[1]["study"] = rows[0]["study"].upper()
+    assert len(set(tubes(tmp_path, rows).groups)) == 4
 
 
 def test_impossible_rows_are_named_with_their_lines(tmp_path):
