@@ -1,34 +1,26 @@
 """The site file's `[input]`, `[output]` and `[service]` tables."""
 
 import re
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.links.broker import Broker, MqttVersion
+from firmware_bridge.links.broker import Broker, BrokerOptions
 
 
-class _MqttKeys(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class _MqttKeys(BrokerOptions, frozen=True, kw_only=True):
     mqtt: str | None = None
-    username: str | None = None
-    password_file: Path | None = None
-    password_env: str | None = None
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    mqtt_version: MqttVersion = "auto"
 
     @property
     def broker(self) -> Broker | None:
         if self.mqtt is None:
             return None
-        options = {key: getattr(self, key) for key in _MqttKeys.__struct_fields__ if key != "mqtt"}
+        options = {key: getattr(self, key) for key in BrokerOptions.__struct_fields__}
         return Broker.parse(self.mqtt, **options)
 
 
-class Input(_MqttKeys, kw_only=True, forbid_unknown_fields=True):
+class Input(_MqttKeys, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Where samples come from: a serial port, or the site's `samples` topic."""
 
     serial: str | None = None
@@ -45,7 +37,7 @@ class Input(_MqttKeys, kw_only=True, forbid_unknown_fields=True):
             raise SpanwatchError('format must be "frames" or "csv" on serial, and "frames" or "json" on mqtt')
 
 
-class Output(_MqttKeys, kw_only=True, forbid_unknown_fields=True):
+class Output(_MqttKeys, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The broker that verdicts go to."""
 
     def __post_init__(self) -> None:

@@ -65,6 +65,8 @@ def parse_toml(text: str, kind: type[Table], path: Path) -> Table:
     def resolve(_: type, value: object) -> Path:
         if not isinstance(value, str) or not value or "\0" in value:
             raise SpanwatchError("expected a path in quotes")
+        if value.startswith("~"):
+            raise SpanwatchError("write the path in full: ~ is another folder for each user that runs it")
         return path.absolute().parent / value
 
     try:
@@ -87,7 +89,9 @@ def _quoted_line(text: str, message: str) -> str:
     """Errors reach logs, so a line that may hold a password is not shown."""
     found = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
-    return f": {line[:120]}" if line and not re.search("pass|secret|@", line, re.IGNORECASE) else ""
+    if not line or re.search("pass|secret|@", line, re.IGNORECASE):
+        return ""
+    return ": " + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line[:120])
 
 
 def _explain(message: str, document: dict[str, Any], kind: type) -> str:
@@ -100,10 +104,23 @@ def _explain(message: str, document: dict[str, Any], kind: type) -> str:
     elif found := re.fullmatch(r"Invalid enum value (.*)", problem, re.DOTALL):
         choices = [choice for choice in _leaves(_annotation(kind, keys)) if isinstance(choice, str)]
         problem = f"{found[1]} is not one of: {', '.join(choices)}"
+    elif found := re.fullmatch(r"Expected `array` of length (\d+), got (\d+)", problem):
+        problem = f"expected a list of {found[1]}, not of {found[2]}"
     elif found := re.fullmatch(r"Expected `([^`]*)`, got `(\w*)`", problem):
-        wanted = " or ".join(_TYPE_NAMES.get(name, name) for name in found[1].split(" | ") if name != "null")
-        problem = f"expected {wanted}, not {_TYPE_NAMES.get(found[2], found[2])}"
+        wanted = [name for name in found[1].split(" | ") if name != "null"]
+        problem = _wrong_type(wanted, found[2], keys)
     return f"{_place(document, keys)}: {problem}" if keys else problem
+
+
+def _wrong_type(wanted: list[str], given: str, keys: Keys) -> str:
+    if (wanted, given) == (["int"], "float"):
+        return "expected a whole number, with no decimal point or exponent"
+    if len(keys) == 1 and (wanted, given) == (["array"], "object"):
+        return f"write [[{keys[0]}]], in double brackets, above each one"
+    if len(keys) == 1 and (wanted, given) == (["object"], "array"):
+        return f"there is only one, so write [{keys[0]}], in single brackets"
+    names = " or ".join(_TYPE_NAMES.get(name, name) for name in wanted)
+    return f"expected {names}, not {_TYPE_NAMES.get(given, given)}"
 
 
 def _key_hint(key: str, keys: Keys, kind: type) -> str:

@@ -16,12 +16,9 @@ MqttVersion = Literal["auto", "5", "3.1.1"]
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
-class Broker(msgspec.Struct, frozen=True):
+class BrokerOptions(msgspec.Struct, frozen=True, kw_only=True):
     """Holds where the password is and never the password, so it is safe to log."""
 
-    host: str
-    port: int
-    tls: bool = False
     username: str | None = None
     password_file: Path | None = None
     password_env: str | None = None
@@ -29,6 +26,14 @@ class Broker(msgspec.Struct, frozen=True):
     cert_file: Path | None = None
     key_file: Path | None = None
     mqtt_version: MqttVersion = "auto"
+
+
+class Broker(BrokerOptions, frozen=True):
+    """Make one with `Broker.parse`."""
+
+    host: str
+    port: int
+    tls: bool = False
 
     def __post_init__(self) -> None:
         if self.password_file and self.password_env:
@@ -59,7 +64,8 @@ class Broker(msgspec.Struct, frozen=True):
         if parts.scheme not in DEFAULT_PORTS or not host or port == 0 or parts.path.strip("/") or parts.query:
             raise malformed
         username = username or unquote(parts.username or "") or None
-        return cls(host, port or DEFAULT_PORTS[parts.scheme], parts.scheme == "mqtts", username, **options)
+        tls = parts.scheme == "mqtts"
+        return cls(host, port or DEFAULT_PORTS[parts.scheme], tls, username=username, **options)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
