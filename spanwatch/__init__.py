@@ -46,7 +46,7 @@ _API: dict[str | None, dict[str, str]] = {
         "spanwatch.campaign.parts": "assess_campaigns",
         "spanwatch.check": "check_site",
         "spanwatch.cluster": "open_executor",
-        "spanwatch.device_bench": "bench_device",
+        "spanwatch.device_bench.survey": "bench_device",
         "spanwatch.replay": "replay_files",
         "spanwatch.site_draft": "draft_site",
         "spanwatch.subscriber": "Subscriber",

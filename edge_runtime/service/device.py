@@ -28,11 +28,13 @@ def clock_is_trusted() -> bool:
 
 
 def resident_mb() -> float:
-    with suppress(OSError):
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
-    import resource
+    return _memory_mb()[0]
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # macOS: the peak, in bytes.
+
+def allocated_mb() -> float:
+    """Resident memory, less the libraries' code and other files that are mapped."""
+    resident, mapped = _memory_mb()
+    return resident - mapped
 
 
 def soc_temperature_degc(sysfs: Path = Path("/sys")) -> float | None:
@@ -102,6 +104,16 @@ def release_start_up_pages() -> None:
             if held == ["Rss"] and f"{start}-{end} r" in maps:
                 address, size = int(start, 16), int(end, 16) - int(start, 16)
                 _libc.madvise(ctypes.c_void_p(address), ctypes.c_size_t(size), _MADV_DONTNEED)
+
+
+def _memory_mb() -> tuple[float, float]:
+    with suppress(OSError):
+        _, resident, mapped, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
+        page_mb = os.sysconf("SC_PAGE_SIZE") / 2**20
+        return resident * page_mb, mapped * page_mb
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, 0.0  # macOS: the peak, in bytes.
 
 
 def _read_number(path: Path, base: int) -> int | None:

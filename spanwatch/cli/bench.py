@@ -8,7 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from edge_runtime.models.timing import Percentiles
-    from spanwatch.device_bench import Benchmark
+    from spanwatch.device_bench.results import Benchmark
 
 PERCENTILES = ("p50 ms", "p95 ms", "p99 ms")
 
@@ -27,7 +27,7 @@ def command(site: Path | None, runs: int, as_json: bool) -> None:
     """
     import msgspec
 
-    from spanwatch.device_bench import bench_device
+    from spanwatch.device_bench.survey import bench_device
 
     result = bench_device(site, runs)
     click.echo(

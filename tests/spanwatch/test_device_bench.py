@@ -3,8 +3,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from spanwatch import device_bench
 from spanwatch.cli.main import main
+from spanwatch.device_bench import survey
 
 SITE = """
 name = "tilt"
@@ -31,6 +31,7 @@ def test_json_has_every_stage_engine_and_precision():
         (engine, name) for engine in ("litert", "onnx") for name in ("int8", "fp16", "fp32")
     }
     assert pairs["litert", "fp16"]["file_mb"] < pairs["litert", "fp32"]["file_mb"]
+    assert 0 < pairs["litert", "int8"]["model_mb"] < 3 < pairs["litert", "int8"]["engine_mb"]
     slim, heavy = result["pipelines"]
     assert slim["rss_mb"] < min(60, heavy["rss_mb"])
     assert {"decode", "gate", "features", "strength", "fatigue", "json", "total"} <= set(slim["latency_ms"])
@@ -48,7 +49,7 @@ def test_a_users_site_as_a_table_leaves_no_state(write_site, tmp_path):
 def test_an_engine_that_dies_is_named_and_the_other_is_measured(tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGILL)\n")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(device_bench, "_bundle_paths", lambda site: {})
+    monkeypatch.setattr(survey, "bundle_paths", lambda site: {})
     output = bench().output
     assert "Not measured on onnx (cpu): its process died (Illegal instruction)" in output
     assert "Frame to JSON on litert (cpu)" in output

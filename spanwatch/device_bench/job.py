@@ -1,16 +1,11 @@
-"""Latency, throughput and memory of this device, for each engine and precision."""
+"""One measurement. `python -m` runs it in a process of its own, and prints its result as JSON."""
 
 import itertools
-import os
-import platform
-import signal
-import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 import numpy as np
@@ -26,8 +21,8 @@ from edge_runtime.site.site import Site
 from firmware_bridge.block import Block
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.wire.frames import decode_frame, encode_frame, rows_per_frame
+from spanwatch.device_bench.results import ModelResult, PipelineResult
 
-SCHEMA_VERSION = 1
 DEFAULT_CHANNELS = 8
 WARM_UP_WINDOWS = 10
 # In base units. The strain gives about 40 MPa at its peaks, so that the network has work to do.
@@ -50,49 +45,7 @@ detail = "EN-71"
 """
 
 
-class PipelineResult(msgspec.Struct, tag="pipeline", tag_field="kind"):
-    """From a binary frame to a verdict's JSON, with the INT8 models."""
-
-    engine: str
-    provider: str
-    latency_ms: dict[str, Percentiles]
-    """For each stage, and in all."""
-    windows_per_s: float
-    times_real_time: float
-    rss_mb: float
-    uncompiled_kernels: list[str]
-
-
-class ModelResult(msgspec.Struct, tag="model", tag_field="kind"):
-    model: str
-    engine: str
-    provider: str
-    precision: str
-    latency_ms: Percentiles
-    predictions_per_s: float
-    file_mb: float
-    engine_mb: float
-    """What importing the engine added to resident memory."""
-    model_mb: float
-    """What loading and running the model added to that."""
-
-
-class Skipped(msgspec.Struct, tag="skipped", tag_field="kind"):
-    engine: str
-    provider: str
-    reason: str
-
-
-class Benchmark(msgspec.Struct):
-    schema: int
-    device: dict[str, str | int | float | bool | None]
-    site: dict[str, str | int | float]
-    pipelines: list[PipelineResult]
-    models: list[ModelResult]
-    skipped: list[Skipped]
-
-
-class _Job(msgspec.Struct):
+class Job(msgspec.Struct):
     site: str | None
     runs: int
     engine: EngineName
@@ -101,76 +54,23 @@ class _Job(msgspec.Struct):
     precision: Precision = "int8"
 
 
-def bench_device(site_path: Path | None = None, runs: int = 1000) -> Benchmark:
-    """Simulated signals on the site, or on eight strain channels with a member each. It touches no state."""
-    site_file = str(site_path) if site_path else None
-    site = _load_site(site_file)
-    choices: list[tuple[EngineName, Provider]] = [("litert", "cpu"), ("onnx", "cpu")]
-    choices = list(dict.fromkeys([(site.models.engine, site.models.provider), *choices]))
-    results: list[PipelineResult | ModelResult | Skipped] = []
-    for engine, provider in choices:
-        job = _Job(site_file, runs, engine, provider)
-        results.append(_in_own_process(job))
-        if isinstance(results[-1], Skipped):
-            if (engine, provider) == choices[0]:
-                raise SpanwatchError(f"the site cannot run on {engine} ({provider}): {results[-1].reason}")
-            continue
-        results += [
-            _in_own_process(msgspec.structs.replace(job, model=model, precision=precision))
-            for model in _bundle_paths(site)
-            for precision in get_args(Precision)
-        ]
-    shape = {"channels": len(site.channels), "members": len(site.members), "window": site.window}
-    return Benchmark(
-        SCHEMA_VERSION,
-        _describe_device(),
-        {"name": site.name, **shape, "hop": site.hop, "rate_hz": site.rate_hz, "runs": runs},
-        [result for result in results if isinstance(result, PipelineResult)],
-        [result for result in results if isinstance(result, ModelResult)],
-        [result for result in results if isinstance(result, Skipped)],
-    )
-
-
-def _describe_device() -> dict[str, str | int | float | bool | None]:
-    return {
-        "machine": platform.machine(),
-        "system": f"{platform.system()} {platform.release()}",
-        "cores": os.cpu_count(),
-        "python": platform.python_version(),
-        "numpy": np.__version__,
-        "temperature_degc": device.soc_temperature_degc(),
-        "throttled": device.is_throttled(),
-    }
-
-
-def _load_site(path: str | None) -> Site:
+def load_site(path: str | None) -> Site:
     tables = "".join(_CHANNEL_AND_MEMBER.format(number + 1) for number in range(DEFAULT_CHANNELS))
     return Site.load(path) if path else Site.from_toml(f'name = "bench"\nrate_hz = 100\n{tables}')
 
 
-def _bundle_paths(site: Site) -> dict[str, Path]:
+def bundle_paths(site: Site) -> dict[str, Path]:
     reliability = (site.models.reliability or SHIPPED_BUNDLE) if site.members else None
     return {
         name: path for name, path in (("reliability", reliability), ("damage", site.models.damage)) if path
     }
 
 
-def _in_own_process(job: _Job) -> PipelineResult | ModelResult | Skipped:
-    """So that each memory figure is that engine's alone, and an engine that crashes ends only its row."""
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-m", __name__, msgspec.json.encode(job).decode()]
-    child = subprocess.run(command, capture_output=True, text=True, env=environment)
-    if child.returncode < 0:
-        return Skipped(job.engine, job.provider, f"its process died ({signal.strsignal(-child.returncode)})")
-    if child.returncode:
-        return Skipped(job.engine, job.provider, child.stderr.strip().rpartition("\n")[2])
-    return msgspec.json.decode(child.stdout, type=PipelineResult | ModelResult)
-
-
-def _measure_pipeline(job: _Job, site: Site) -> PipelineResult:
+def _measure_pipeline(job: Job, site: Site) -> PipelineResult:
     site.models.engine, site.models.provider = job.engine, job.provider
     monitor, clock = Monitor(site), time.perf_counter_ns
     monitor.timer = clock
+    device.release_start_up_pages()  # As the service does.
     stages_ns: dict[str, list[int]] = defaultdict(list)
     for frame in _frames(site):
         start = clock()
@@ -224,24 +124,25 @@ def _noise(seeds: Floats) -> Floats:
     return np.sin(12.9898 * seeds) * 43758.5453 % 1 - 0.5
 
 
-def _measure_model(job: _Job, name: str, path: Path) -> ModelResult:
+def _measure_model(job: Job, name: str, path: Path) -> ModelResult:
     bundle, at_start_mb = Bundle.load(path), device.resident_mb()
     (litert_interpreter_class if job.engine == "litert" else import_onnxruntime)()
-    with_engine_mb = device.resident_mb()
+    allocated_mb = device.allocated_mb()
     model = bundle.model(job.engine, job.provider, job.precision)
     model.runner(1).run()
-    sizes_mb = (model.size_bytes / 2**20, with_engine_mb - at_start_mb, device.resident_mb() - with_engine_mb)
+    model_mb = device.allocated_mb() - allocated_mb
+    sizes_mb = (model.size_bytes / 2**20, device.resident_mb() - at_start_mb - model_mb, model_mb)
     speed = model_speed(model, job.runs)
     return ModelResult(
         name, job.engine, job.provider, job.precision, speed.latency_ms, speed.rows_per_s, *sizes_mb
     )
 
 
-def _run_job(job: _Job) -> None:
+def _run_job(job: Job) -> None:
     try:
-        site = _load_site(job.site)
+        site = load_site(job.site)
         result = (
-            _measure_model(job, job.model, _bundle_paths(site)[job.model])
+            _measure_model(job, job.model, bundle_paths(site)[job.model])
             if job.model
             else _measure_pipeline(job, site)
         )
@@ -251,4 +152,4 @@ def _run_job(job: _Job) -> None:
 
 
 if __name__ == "__main__":
-    _run_job(msgspec.json.decode(sys.argv[1], type=_Job))
+    _run_job(msgspec.json.decode(sys.argv[1], type=Job))

@@ -1,0 +1,1 @@
+"""`spanwatch bench`: latency, throughput and memory of this device."""
