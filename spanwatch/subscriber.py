@@ -75,8 +75,9 @@ class Subscriber(Generic[M]):
         self.retained = False
         """The last message was one that the broker had stored, so it may be of any age."""
         self.loop = EventLoop()
+        # Acknowledging as it goes also tells the broker that a slow program is still alive.
         self.client = MqttClient(
-            self.loop, broker, topics=topics, on_message=self._inbox.append, session=session
+            self.loop, broker, topics=topics, on_message=self._inbox.append, session=session, manual_ack=True
         )
         try:
             self.client.wait_until_ready()

@@ -39,9 +39,9 @@ class Message(msgspec.Struct, gc=False):
 class MqttClient:
     """Nothing is kept across connections: on `on_connect`, publish again whatever was not delivered.
 
-    With a `session` name the broker keeps messages while the client is away, and each must be
-    acknowledged with `ack`. `on_connect` is told whether the broker still had that session, and
-    `on_subscribed` comes when the broker has answered for all `topics`.
+    With a `session` name the broker keeps messages while the client is away. With that or `manual_ack`,
+    each must be acknowledged with `ack`. `on_connect` is told whether the broker still had the session,
+    and `on_subscribed` comes when the broker has answered for all `topics`.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class MqttClient:
         on_connect: Callable[[bool], object] = lambda session_present: None,
         on_subscribed: Callable[[], object] = lambda: None,
         session: str | None = None,
+        manual_ack: bool = False,
         will: tuple[str, str] | None = None,
         keepalive_s: int = 15,
     ) -> None:
@@ -65,7 +66,7 @@ class MqttClient:
         self.refused_topics: dict[str, str] = {}
         self.connections = 0
         self._loop, self._topics = loop, list(topics)
-        self._session = session
+        self._session, self._manual_ack = session, manual_ack or bool(session)
         self._dial = partial(dial, broker, session=session, will=will, keepalive_s=keepalive_s)
         self._on_message, self._on_connect, self._on_subscribed = on_message, on_connect, on_subscribed
         broker.read_password()  # A missing password is an error now, not at each attempt.
@@ -262,7 +263,7 @@ class MqttClient:
 
     def _received(self, topic: str, payload: bytes, retained: bool, packet_id: int) -> None:
         receipt = (self.connections, packet_id) if packet_id else None
-        if receipt and not self._session:
+        if receipt and not self._manual_ack:
             self.ack(receipt)
             receipt = None
         self._on_message(Message(topic, payload, retained, time.monotonic(), receipt))
