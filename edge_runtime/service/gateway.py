@@ -12,10 +12,7 @@ from firmware_bridge.links.event_loop import EventLoop
 
 def wiring(sites: Iterable[Site]) -> list[object]:
     """Equal for two sets of sites that the same connections can serve."""
-    return [
-        (site.name, input_broker(site), output_broker(site), site.service.gateway, site.service.keepalive_s)
-        for site in sites
-    ]
+    return [(site.name, input_broker(site), output_broker(site), site.service.keepalive_s) for site in sites]
 
 
 def check_links(site: Site) -> None:
@@ -26,12 +23,17 @@ def check_links(site: Site) -> None:
             broker.tls_context()
 
 
+def choose_name(sites: Sequence[Site], last_name: str | None) -> str:
+    """It names the broker's session, so samples that are queued under another name are not delivered."""
+    given = (site.service.gateway for site in sites if site.service.gateway)
+    return next(given, last_name or sites[0].name)
+
+
 def connect(
-    loop: EventLoop, runners: Sequence[SiteRunner], failed: Sequence[Site], default_name: str
+    loop: EventLoop, runners: Sequence[SiteRunner], failed: Sequence[Site], gateway: str
 ) -> list[Connection]:
     """One connection per broker. A connection has one will, so several sites share the gateway's."""
     sites = [runner.site for runner in runners]
-    gateway = next((site.service.gateway for site in sites if site.service.gateway), default_name)
     status_topic = site_topic(sites[0].name if len(sites) == 1 else f"_gateway/{gateway}", "status")
     inputs, outputs = [input_broker(site) for site in sites], [output_broker(site) for site in sites]
     shared = _one_per_login([*outputs, *inputs])

@@ -29,6 +29,8 @@ FLUSH_S = 5.0
 
 def run_service(site_paths: Iterable[str | os.PathLike[str]]) -> None:
     """Monitors the sites until SIGTERM or Ctrl-C. SIGHUP reloads their files and bundles."""
+    if os.name != "posix":
+        raise SpanwatchError("the service needs Linux or macOS. On Windows, use WSL.")
     service = Service(site_paths)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: service.stop())
@@ -45,9 +47,9 @@ class Service:
         self._loop = EventLoop()
         self._runners: dict[Path, SiteRunner] = {}
         self._connections: list[Connection] = []
-        self._failed: list[Site] = []
+        self._failed: dict[Path, Site] = {}
+        self._unreadable: set[Path] = set()
         self._wiring: list[object] = []
-        self._first_name: str | None = None
         self._stopping = self._reloading = False
 
     def stop(self) -> None:
@@ -99,7 +101,7 @@ class Service:
 
     def _load_sites(self) -> list[str]:
         """Starts or renews each site, and returns why some are not running."""
-        problems, self._failed = [], []
+        problems, self._failed, self._unreadable = [], {}, set()
         for path in self._paths:
             runner = self._runners.get(path)
             try:
@@ -115,9 +117,13 @@ class Service:
         return problems
 
     def _load_site(self, path: Path, runner: SiteRunner | None) -> None:
-        site = Site.load(path)
-        self._first_name = self._first_name or site.name
-        gateway.check_links(site)
+        try:
+            site = Site.load(path)
+            gateway.check_links(site)
+        except SpanwatchError:
+            if runner is None:
+                self._unreadable.add(path)
+            raise
         if runner is not None:
             if (site.name, site.state_dir) != (runner.site.name, runner.site.state_dir):
                 raise SpanwatchError(f"{path}: a new name or state_dir needs a restart")
@@ -132,17 +138,24 @@ class Service:
             self._runners[path] = SiteRunner(self._loop, site)
         except SpanwatchError as error:
             if not isinstance(error, StoreInUseError):
-                self._failed.append(site)
+                self._failed[path] = site
             raise
 
     def _rewire(self) -> None:
-        runners = list(self._runners.values())
-        wiring = gateway.wiring(runner.site for runner in runners)
+        runners, name = list(self._runners.values()), self._gateway_name()
+        wiring = [name, *gateway.wiring(runner.site for runner in runners)]
         if wiring != self._wiring:
             if self._connections:
                 self._disconnect()
             self._wiring = wiring
-            self._connections = gateway.connect(self._loop, runners, self._failed, self._first_name or "")
+            self._connections = gateway.connect(self._loop, runners, list(self._failed.values()), name)
+
+    def _gateway_name(self) -> str:
+        """A mistake in the file that gave the name must not cost the other sites their session."""
+        sites = self._failed | {path: runner.site for path, runner in self._runners.items()}
+        last_names = (runner.account.store.state.gateway for runner in self._runners.values())
+        last_name = next(filter(None, last_names), None) if self._unreadable else None
+        return gateway.choose_name([sites[path] for path in self._paths if path in sites], last_name)
 
     def _tick(self) -> None:
         if self._stopping:

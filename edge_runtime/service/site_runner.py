@@ -53,6 +53,7 @@ class SiteRunner:
 
     def announce(self, gateway: str, status_topic: str) -> None:
         self._gateway, self._status_topic = gateway, status_topic
+        self.account.store.state.gateway = gateway
         self._online = False
         self.publisher.forget("status")
         self._publish_config()

@@ -31,6 +31,8 @@ class SavedState(msgspec.Struct):
     """What was found wrong with the files. It stands until acknowledged."""
     damage_lost: bool = False
     """No good copy was left, so the Miner sums no longer hold the past."""
+    gateway: str | None = None
+    """The name of the process that last ran the site, which names the broker's session."""
 
     def seal(self) -> bytes:
         body = FORMAT_VERSION.to_bytes(2, "little") + msgspec.msgpack.encode(self)

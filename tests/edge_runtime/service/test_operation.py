@@ -1,7 +1,9 @@
 import json
 import os
 import socket
+import time
 import zipfile
+from datetime import datetime
 
 import pytest
 
@@ -156,3 +158,33 @@ def test_a_site_that_cannot_run_says_why(write_site, old, new, message):
     result = spanwatch("run", write_site(site_toml("mqtt://127.0.0.1:1").replace(old, new)))
     assert result.returncode == 1 and message in result.stderr
     assert "Traceback" not in result.stderr and "hunter2" not in result.stderr
+
+
+def test_a_mistake_in_the_first_site_file_does_not_cost_the_others_their_queued_samples(
+    broker, heard, write_site
+):
+    first, second = (write_site(site_toml(broker.url, name=name), f"{name}.toml") for name in ("a", "b"))
+    with RunningService(first, second) as service:
+        service.wait_online(heard, "b")
+        service.stop()
+    heard.send(frames(traffic(640)), "b")
+    first.write_text("not TOML")
+    with RunningService(first, second):
+        assert heard.verdicts(10, "b")[0]["first_sample"] == 0
+
+
+def test_a_site_that_runs_elsewhere_does_not_lend_its_session(broker, heard, write_site):
+    first, second = (write_site(site_toml(broker.url, name=name), f"{name}.toml") for name in ("a", "b"))
+    with RunningService(first) as service:
+        service.wait_online(heard, "a")
+        with RunningService(first, second):
+            assert heard.wait("spanwatch/b/config")["gateway"] == "b"
+
+
+def test_an_alarm_that_no_samples_changed_is_dated(broker, heard, write_site):
+    with RunningService(write_site(site_toml(broker.url))):
+        alarm = heard.wait(ALARM)
+    assert alarm["state"] == "unknown"
+    assert datetime.strptime(alarm["time"], "%Y-%m-%dT%H:%M:%S.%f%z").timestamp() == pytest.approx(
+        time.time(), abs=120
+    )
