@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from firmware_bridge.files.csv_output import write_table
-from spanwatch.pages.report import write_report
-from trainer.member_table.train import train_member_table
+from spanwatch import train_member_table, write_report
 
 RATE_HZ, SAMPLES = 100, 256
+HEADERS = "fy_mpa length_m gyration_mm permanent_stress_mpa history rate_hz capacity_mpa beta"
 
 
 def write_members(folder, count=2500, seed=0):
@@ -26,34 +26,14 @@ def write_members(folder, count=2500, seed=0):
         frequency_hz = random.uniform(1, 12)
         wave = np.sin(2 * np.pi * frequency_hz * np.arange(SAMPLES) / RATE_HZ + random.uniform(0, 7))
         stress_mpa = -permanent_mpa + swing_mpa * wave + random.normal(0, 0.3, SAMPLES)
-        np.save(folder / f"records/{number}.npy", stress_mpa)
         # A quick load is taken to be less certain, so that the record's spectrum matters.
         peak_mpa, live_cov = -stress_mpa.min(), 0.1 + 0.02 * frequency_hz
         load_cov = np.hypot(0.1 * permanent_mpa, live_cov * (peak_mpa - permanent_mpa)) / peak_mpa
         beta = np.log(1.1 * capacity_mpa / peak_mpa) / np.hypot(0.14, load_cov)
-        rows.append(
-            [
-                fy_mpa,
-                length_m,
-                gyration_mm,
-                -permanent_mpa,
-                f"records/{number}.npy",
-                RATE_HZ,
-                capacity_mpa,
-                beta,
-            ]
-        )
-    headers = [
-        "fy_mpa",
-        "length_m",
-        "gyration_mm",
-        "permanent_stress_mpa",
-        "history",
-        "rate_hz",
-        "capacity_mpa",
-        "beta",
-    ]
-    write_table(folder / "members.csv", headers, rows)
+        record = f"records/{number}.npy"
+        np.save(folder / record, stress_mpa)
+        rows.append([fy_mpa, length_m, gyration_mm, -permanent_mpa, record, RATE_HZ, capacity_mpa, beta])
+    write_table(folder / "members.csv", HEADERS.split(), rows)
     return folder / "members.csv"
 
 

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from spanwatch.pages.report import write_report
+from spanwatch import Network, Recipe, export_bundle, fit, write_report
 from trainer.core import panels
-from trainer.core.export import export_bundle
-from trainer.core.loop import Recipe, fit
-from trainer.core.network import Network
 from trainer.core.report import Report
 
 folder = Path(sys.argv[1])
+folder.mkdir(parents=True, exist_ok=True)
 
 # A column's critical stress from its yield strength and slenderness.
 x = np.random.default_rng(0).uniform([235, 10], [460, 120], (3000, 2))

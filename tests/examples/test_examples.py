@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,14 @@ def test_subscriber(tmp_path):
                 assert [example.stdout.readline().split()[2] for _ in range(2)] == ["safe", "unsafe"]
             finally:
                 example.terminate()
+
+
+def test_train_your_own_network(tmp_path, monkeypatch, capsys):
+    folder = tmp_path / "new"
+    monkeypatch.setattr("sys.argv", ["train", str(folder)])
+    runpy.run_path(str(EXAMPLES / "train_your_own_network.py"))
+    assert float(capsys.readouterr().out.split()[-2]) < 2
+    assert sorted(file.name for file in folder.iterdir()) == ["column.bundle", "column.html"]
 
 
 def test_every_example_is_named_by_a_test():
