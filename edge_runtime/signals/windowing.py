@@ -84,7 +84,7 @@ class Windower:
                 live = stream
             behind = min(grid.start + grid.fresh_from - position, count) if stream is live else count
             if behind > 0:
-                yield from self._look_behind(samples[:behind], stream, position, behind == count)
+                yield from self._look_behind(samples, behind, stream, position)
             if behind >= count:
                 return
             yield from self._take(block, samples, position, max(behind, 0), now)
@@ -194,12 +194,11 @@ class Windower:
         grid.timing.restart()
         grid.start, grid.continuous = position, False
 
-    def _look_behind(
-        self, samples: NDArray[Any], stream: Stream, position: int, whole: bool
-    ) -> Iterator[int]:
-        """Samples of closed windows are never counted, but may show an overload."""
-        late = stream.lacks(position, position + len(samples))
-        self.counts["late_blocks" if late else "repeated_blocks"] += late or whole
+    def _look_behind(self, samples: NDArray[Any], rows: int, stream: Stream, position: int) -> Iterator[int]:
+        """The first `rows` belong to closed windows. They are never counted, but may show an overload."""
+        late = stream.lacks(position, position + rows)
+        self.counts["late_blocks" if late else "repeated_blocks"] += late or rows == len(samples)
+        samples = samples[: rows + 1]  # the next tells whether the last is a spike
         aside = self._aside = self._aside or Screening(self._site, self.window)
         aside.gate.memory[:], aside.buffer.memory[:] = self._screening.gate.memory, self._buffer.memory
         # The pieces overlap, so that each sample is seen once with both its neighbours.

@@ -259,3 +259,11 @@ def test_a_data_frame_is_read_by_name_if_it_has_the_channels_names():
     assert Monitor(site).feed(table) == Monitor(site).feed(pd.DataFrame(samples)) == expected
     with pytest.raises(SpanwatchError, match='not "sg1"'):
         Monitor(site).feed(table[["DMS 2", "time"]])
+
+
+def test_a_late_block_shows_a_brief_overload_that_straddles_the_end_of_its_window():
+    samples = quiet(600)
+    samples[255:257] += 1500
+    monitor = Monitor(make_site())
+    fed(monitor, [Block(samples[start:end], start, 7) for start, end in ((0, 9), (260, 270), (9, 260))])
+    assert [overload.member for overload in monitor.alarm.overloads] == ["girder"]
