@@ -30,9 +30,11 @@ lint: .venv/dev.installed
 	$(BIN)/lint-imports
 
 bench: .venv/bench.installed
-	tools/need-packages mosquitto
+	tools/need-packages mosquitto time
 	$(BIN)/pytest benchmarks --benchmark-max-time=0.5 --benchmark-columns=median,iqr,rounds
 	$(BIN)/python -m benchmarks.service_latency
+	$(BIN)/python -m benchmarks.service_links
+	$(BIN)/python -m benchmarks.scaling
 
 # After editing a *_kernel.py: its compiled file shadows the source until this is run.
 kernels: .venv/dev.installed
