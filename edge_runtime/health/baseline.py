@@ -1,5 +1,6 @@
 """A structure's healthy behaviour, as `spanwatch baseline` stores it."""
 
+import math
 import os
 from pathlib import Path
 from typing import TypeVar
@@ -16,18 +17,39 @@ from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError
 
 FORMAT_VERSION = 1
+LOWEST_BIN = 10
 T = TypeVar("T")
 
 
-class Reference(msgspec.Struct, eq=False):
+class Reference(msgspec.Struct, eq=False, omit_defaults=True):
     """Which features a structure has, and what they are while it is healthy."""
 
     feature_set: FeatureSet
     expectation: Expectation
+    calibrations: dict[str, tuple[float, ...]] = {}
+    """By channel, when it was recorded. What was simulated in base units has none."""
 
     def __post_init__(self) -> None:
         if self.expectation.coefficients.shape[-1:] != (len(self.feature_set.names()),):
             raise ValueError("its features and their healthy values do not match")
+
+    def note_calibrations(self, site: Site) -> None:
+        self.calibrations = {channel.name: channel.calibration for channel in site.channels}
+
+    def mismatch(self, site: Site, with_static: bool) -> str | None:
+        """Why it does not hold for the site, if so. Only a classifier reads static channels' levels."""
+        layout = self.feature_set.layout
+        if mismatch := layout.mismatch(site):
+            return mismatch
+        levelled = layout.thermometers + (layout.static if with_static else ())
+        for source in levelled + layout.vibration:
+            now = site.channels[site.channel_index(source.name)].calibration
+            then = self.calibrations.get(source.name, now)
+            if not math.isclose(now[1], then[1]):
+                return f'it was made when channel "{source.name}" had another scale or unit'
+            if source in levelled and not all(map(math.isclose, now, then)):
+                return f'it was made when channel "{source.name}" had another zero or thermal term'
+        return None
 
     def residuals(self, measurement: Measurement) -> Floats:
         """Each feature less its healthy value in the same conditions."""
@@ -50,7 +72,9 @@ class Baseline(msgspec.Struct, eq=False):
     seen_shares: Floats
     """By mode: the share of intervals in which it stood out."""
     ringing_level: float
-    """At and above this level of shaking, the modes could nearly always be seen."""
+    """At and above this level of shaking, some mode could nearly always be seen."""
+    mode_levels: Floats
+    """The same for each mode by itself."""
     mode_conditions: Floats
     """The conditions that are typical of the recordings."""
     least_drop: float
@@ -63,6 +87,11 @@ class Baseline(msgspec.Struct, eq=False):
         return self.intervals * self.reference.feature_set.layout.interval_s / 3600
 
     @property
+    def lowest_hz(self) -> float:
+        """Under this, a peak is too few bins from zero to be followed."""
+        return LOWEST_BIN * self.reference.feature_set.layout.resolution.step_hz
+
+    @property
     def frequency_hz(self) -> Floats:
         """Of the modes, in the typical conditions."""
         modes = self.reference.feature_set.modes
@@ -70,13 +99,13 @@ class Baseline(msgspec.Struct, eq=False):
         return modes.frequency_hz * np.exp(shifts)
 
 
-def load_baseline(site: Site) -> Baseline | None:
+def load_baseline(site: Site, with_static: bool = False) -> Baseline | None:
     """The site's baseline, if it has one."""
     path = baseline_path(site)
     if not path.exists():
         return None
     baseline = read_stored(path, Baseline)
-    if mismatch := baseline.reference.feature_set.layout.mismatch(site):
+    if mismatch := baseline.reference.mismatch(site, with_static):
         raise SpanwatchError(f"{path}: {mismatch}. Run `spanwatch baseline` again, or delete the file")
     return baseline
 

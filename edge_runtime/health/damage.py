@@ -33,6 +33,7 @@ class DamageState(msgspec.Struct):
     unexplained: bool = False
     """Since then, the structure has come to fit no class."""
     quiet_s: float = 0.0
+    """Signal since the last decision."""
     obstacle: str | None = "the first intervals are still being gathered"
 
 
@@ -48,7 +49,7 @@ class DamageJudge:
                 "Use it with `spanwatch predict`, or train on recordings or a twin"
             )
         self.layout = details.signals.reference.feature_set.layout
-        if mismatch := self.layout.mismatch(site):
+        if mismatch := details.signals.reference.mismatch(site, with_static=True):
             raise SpanwatchError(f"{path}: {mismatch}. Train one for this site with `spanwatch train damage`")
         self.sha256 = bundle.sha256
         self.classifier = Classifier(
@@ -99,10 +100,11 @@ class DamageJudge:
         state.obstacle = (
             "a channel that it needs is faulty" if faulty else signals.reference.obstacle(measurement)
         )
+        state.quiet_s += self.layout.interval_s
         if state.obstacle is not None:
             return
         if measurement.conditions[-1] < signals.quiet_level:
-            self._wait_for_traffic()
+            state.obstacle = TOO_QUIET
             return
         residuals = signals.reference.residuals(measurement)[signals.columns]
         state.residuals = [*state.residuals, residuals.tolist()][-signals.intervals :]
@@ -124,11 +126,7 @@ class DamageJudge:
         elif loud and lost_modes:
             self.state.obstacle = "a mode that it needs cannot be found"
         else:
-            self._wait_for_traffic()
-
-    def _wait_for_traffic(self) -> None:
-        self.state.obstacle = TOO_QUIET
-        self.state.quiet_s += self.layout.interval_s
+            self.state.obstacle = TOO_QUIET
 
     def _record(self, index: int, confidence: float) -> None:
         state, classes = self.state, self.classifier.details.classes

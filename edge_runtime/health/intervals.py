@@ -13,7 +13,7 @@ from edge_runtime.health.spectra import (
     centre,
     choose_resolution,
 )
-from edge_runtime.health.stored import Flags, Floats
+from edge_runtime.health.stored import Flags, Floats, Singles
 from edge_runtime.signals.window import CLIPPED, FLAT, RATE, Window
 from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError, did_you_mean
@@ -195,7 +195,7 @@ class IntervalBuilder:
             return [self._finish()]
         return [self._finish()] if self._sum.segments == self.layout.segments else []
 
-    def _add(self, centred: Floats, means: Floats, good: Flags) -> None:
+    def _add(self, centred: Singles, means: Floats, good: Flags) -> None:
         if self._after_hole and self._moments:
             steps_degc = np.abs(means - self._moments[-1][0])[self._thermometers]
             if np.any(steps_degc > SAME_WEATHER_DEGC):

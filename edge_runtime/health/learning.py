@@ -15,8 +15,8 @@ from edge_runtime.health.peaks import mac
 from edge_runtime.health.scatter import LONG_RUN, SHORT_RUN
 from edge_runtime.health.scatter_fit import fit_scatter
 from edge_runtime.health.spectra import FIRST_BIN, Spectra, pool
-from edge_runtime.health.stored import Floats
-from edge_runtime.health.tracking import KnownModes, Tracker, learn_modes
+from edge_runtime.health.stored import Flags, Floats
+from edge_runtime.health.tracking import SAME_SHAPE_MAC, KnownModes, Tracker, learn_modes
 from firmware_bridge.errors import SpanwatchError
 
 MIN_INTERVALS = 90
@@ -111,7 +111,7 @@ def _worth(known: KnownModes, pairs: list[list[Interval]]) -> Floats:
     # A jump in frequency within a stretch splits one mode in two, which then follow the same peak.
     log_hz = shifts[:, 0] + np.log(known.frequency_hz)
     apart = median_present(np.abs(log_hz[:, None] - log_hz[:, :, None]), axis=0)[0]
-    twins = (apart < 0.5 * known.damping) & (mac(known.shapes, known.shapes) > 0.8)
+    twins = (apart < 0.5 * known.damping) & (mac(known.shapes, known.shapes) > SAME_SHAPE_MAC)
     for first, second in np.argwhere(np.triu(twins, 1)):
         worth[first], worth[second] = 0.8 * max(worth[first], worth[second]), 0.0
     return worth
@@ -157,7 +157,7 @@ def _conditions(layout: Layout, values: Floats) -> list[Condition]:
 
 def _fit_baseline(feature_set: FeatureSet, measured: Measurement, false_alarms_per_month: float) -> Baseline:
     count, modes = len(measured.features), feature_set.mode_count
-    shifts = measured.features[:, :modes]
+    shifts, levels = measured.features[:, :modes], measured.conditions[:, -1]
     # Neighbours share their errors, so whole blocks are held out.
     folds = np.arange(count) // min(LONG_RUN, count // (3 * FOLDS)) % FOLDS
     conditions = _conditions(feature_set.layout, measured.conditions)
@@ -167,9 +167,7 @@ def _fit_baseline(feature_set: FeatureSet, measured: Measurement, false_alarms_p
     runs = reference.residuals(measured)[: count - count % SHORT_RUN].reshape(
         count // SHORT_RUN, SHORT_RUN, -1
     )
-    scatter = fit_scatter(
-        reference.expectation, measured.conditions, held_out, measured.noisiness, false_share
-    )
+    scatter = fit_scatter(reference, measured.conditions, held_out, measured.noisiness, false_share)
     typical = [median_present(rows, axis=0)[0] for rows in (measured.noisiness, measured.conditions)]
     # Scores are proportional to the size of a change.
     whole_drop = [np.tile(row, (1, LONG_RUN, 1)) for row in (-np.ones(modes), *typical)]
@@ -179,16 +177,17 @@ def _fit_baseline(feature_set: FeatureSet, measured: Measurement, false_alarms_p
         false_alarms_per_month=false_alarms_per_month,
         intervals=count,
         seen_shares=np.isfinite(shifts).mean(axis=0),
-        ringing_level=_ringing_level(measured.conditions[:, -1], shifts),
+        ringing_level=_ringing_level(levels, np.isnan(shifts).all(axis=1)),
+        mode_levels=np.array([_ringing_level(levels, missed) for missed in np.isnan(shifts).T]),
         mode_conditions=typical[1],
         least_drop=float(1 / scatter.score(*whole_drop)[0]),
         healthy_residuals=median_present(runs[:: 1 + len(runs) // KEPT_RESIDUALS], axis=1)[0],
     )
 
 
-def _ringing_level(levels: Floats, shifts: Floats) -> float:
-    """The lowest level above nearly all of those at which no mode was seen."""
-    blind = levels[np.isnan(shifts).all(axis=1)]
+def _ringing_level(levels: Floats, missed: Flags) -> float:
+    """The lowest level above nearly all of those of the `missed` intervals."""
+    blind = levels[missed]
     return float(
         max(np.quantile(levels, 0.02), np.quantile(blind, 0.95) + 0.3 if len(blind) > 2 else -np.inf)
     )

@@ -3,19 +3,21 @@
 import msgspec
 import numpy as np
 
-from edge_runtime.health import fdd
 from edge_runtime.health.baseline import Baseline
-from edge_runtime.health.features import FeatureReader
+from edge_runtime.health.features import FeatureReader, Measurement
 from edge_runtime.health.intervals import Interval
+from edge_runtime.health.lost_modes import Strangers
 from edge_runtime.health.medians import median_present
 from edge_runtime.health.scatter import LONG_RUN, MIN_SIGHTINGS, SHORT_RUN
+from edge_runtime.health.stored import Floats
 from edge_runtime.messages.verdict import Novelty
 
 CLEARS_UNDER = 0.7
 QUIET_HOLD_S = 16 * 3600.0
 """While the structure is too still to measure, the last answer stands for this long."""
-LOST_INTERVALS = 4
-STRANGER_PROMINENCE = 8.0
+SEARCH_MISSES, LOST_MISSES = 4, 12
+"""A missed mode is searched for at each multiple of the first, and is lost if every search finds a change."""
+LOST_SCORE = 10.0
 TOO_QUIET = "the structure is too still to show its modes"
 
 
@@ -30,8 +32,12 @@ class NoveltyState(msgspec.Struct):
     finding: str = ""
     suspect: int | None = None
     calm_intervals: int = 0
-    lost_intervals: int = 0
+    misses: list[int] = []
+    """By mode: the intervals since it was last seen in which the shaking should have shown it."""
+    lost: bool = False
+    """The suspect was lost, and has not been seen since."""
     quiet_s: float = 0.0
+    """Signal since the last answer."""
     obstacle: str | None = "the first interval is still being gathered"
 
 
@@ -49,7 +55,8 @@ class NoveltyJudge:
     def assessed(self) -> bool:
         """A stream that is novel from its start is never vouched for while that is being confirmed."""
         state = self.state
-        return self._current and not (len(state.residuals) < SHORT_RUN and (state.score or 0) > 1)
+        novel = len(state.residuals) < SHORT_RUN and (state.score or 0) > 1
+        return self._current and not (novel or len(state.residuals) in state.misses)
 
     @property
     def _current(self) -> bool:
@@ -69,14 +76,20 @@ class NoveltyJudge:
         state, reference = self.state, self.baseline.reference
         measurement = self._reader.measure(interval, reference.expectation)
         state.obstacle = reference.obstacle(measurement)
+        state.quiet_s += self.layout.interval_s
         if state.obstacle is not None:
             return
         residuals = reference.residuals(measurement)[: self._modes]
         state.residuals = [*state.residuals, residuals.tolist()][-LONG_RUN:]
         state.noisiness = [*state.noisiness, measurement.noisiness.tolist()][-LONG_RUN:]
         state.conditions = [*state.conditions, measurement.conditions.tolist()][-LONG_RUN:]
-        if np.isnan(residuals).all():
-            self._judge_without_modes(interval, measurement.conditions[-1])
+        state.lost = state.lost and bool(np.isnan(residuals[state.suspect]))
+        if not state.lost:
+            self._follow_misses(interval, measurement, residuals)
+        if state.lost:
+            state.changed, state.score, state.quiet_s, state.calm_intervals = True, LOST_SCORE, 0.0, 0
+        elif np.isnan(residuals).all():
+            state.obstacle = TOO_QUIET
         else:
             self._judge_runs()
 
@@ -87,10 +100,10 @@ class NoveltyJudge:
         scored = [(self.baseline.scatter.score(*(each[:, -run:] for each in rows))[0], run) for run in runs]
         scored = [each for each in scored if np.isfinite(each[0])]
         if not scored:
-            self._wait_for_shaking()
+            state.obstacle = TOO_QUIET
             return
         score, run = max(scored)
-        state.score, state.quiet_s, state.lost_intervals = float(score), 0.0, 0
+        state.score, state.quiet_s = float(score), 0.0
         # The mode that changed must be seen to be back, not merely have gone quiet.
         in_view = state.suspect is None or np.isfinite(state.residuals[-1][state.suspect])
         state.calm_intervals = state.calm_intervals + int(in_view) if score < CLEARS_UNDER else 0
@@ -106,21 +119,31 @@ class NoveltyJudge:
         elif state.calm_intervals >= SHORT_RUN:
             state.changed, state.suspect = False, None
 
-    def _wait_for_shaking(self) -> None:
-        self.state.obstacle = TOO_QUIET
-        self.state.quiet_s += self.layout.interval_s
+    def _follow_misses(self, interval: Interval, measurement: Measurement, residuals: Floats) -> None:
+        """Stillness says nothing. Ringing at unknown frequencies or in unknown shapes is a change."""
+        state, baseline, missed = self.state, self.baseline, np.isnan(residuals)
+        loud = measurement.conditions[-1] >= (
+            baseline.ringing_level if missed.all() else baseline.mode_levels
+        )
+        misses = missed * np.add(state.misses or 0, loud, dtype=int)
+        due = missed & loud & (misses % SEARCH_MISSES == 0)
+        if due.any():
+            known, expectation = baseline.reference.feature_set.modes, baseline.reference.expectation
+            shifts = expectation.predict(measurement.conditions)[: self._modes] + np.nan_to_num(residuals)
+            strangers = Strangers(known, known.frequency_hz * np.exp(shifts), interval.spectra)
+            misses[due & ~strangers.moved & ~strangers.reshaped] = 0
+            mode = int(misses.argmax())
+            name = f"the mode at {baseline.frequency_hz[mode]:.3g} Hz"
+            # One stranger alone may be a machine.
+            if missed.all() and due[baseline.seen_shares.argmax()] and strangers.count >= min(2, self._modes):
+                self._lose(
+                    int(baseline.seen_shares.argmax()), "it vibrates, but in none of the baseline's modes"
+                )
+            elif misses[mode] >= LOST_MISSES and strangers.reshaped[mode]:
+                self._lose(mode, f"{name} has another shape, or a sensor has failed or been swapped")
+            elif misses[mode] >= LOST_MISSES:
+                self._lose(mode, f"{name} has moved too far to be followed")
+        state.misses = [] if state.lost else misses.tolist()
 
-    def _judge_without_modes(self, interval: Interval, level: float) -> None:
-        """Stillness says nothing. Ringing at other frequencies than the learned ones is a change."""
-        state, spectra = self.state, interval.spectra
-        density = spectra.scaled(spectra.channel_scales())
-        loud = level >= self.baseline.ringing_level
-        strangers = fdd.decompose(density, spectra.resolution.step_hz, STRANGER_PROMINENCE) if loud else []
-        if len(strangers) < min(2, self._modes):  # one alone may be a machine
-            self._wait_for_shaking()
-            return
-        state.lost_intervals += 1
-        state.calm_intervals = 0
-        state.score = max(state.score or 0.0, min(10.0, state.lost_intervals / (LOST_INTERVALS - 0.5)))
-        if state.lost_intervals >= LOST_INTERVALS:
-            state.changed, state.finding = True, "it vibrates, but in none of the baseline's modes"
+    def _lose(self, mode: int, finding: str) -> None:
+        self.state.lost, self.state.suspect, self.state.finding = True, mode, finding

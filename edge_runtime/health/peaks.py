@@ -1,33 +1,37 @@
 """Resonances in one spectrum: where they stand out, and their exact frequency and width."""
 
+import math
+
 import numpy as np
 
+from edge_runtime.health.peaks_kernel import fill_band_means, fill_misfits
 from edge_runtime.health.stored import Complexes, Floats
 
 WINDOW_HALF_WIDTH_BINS = 0.6
 """What the Hann window alone makes of a pure tone."""
 _OFFSETS = np.linspace(-1.5, 1.5, 13)
 _WIDTHS = np.array([0.5, 0.7, 1.0, 1.4, 2.0])
+_LOG_WIDTHS = np.log(_WIDTHS)
 _FLOORS = np.array([0.0, 0.02, 0.1, 0.4])
 
 
 def mac(first: Complexes, second: Complexes) -> Floats:
     """The modal assurance criterion between the rows of each: 1 for the same shape."""
-    lengths = np.outer(np.sum(np.abs(first) ** 2, axis=1), np.sum(np.abs(second) ** 2, axis=1))
-    return np.abs(first.conj() @ second.T) ** 2 / np.maximum(lengths, np.finfo(float).tiny)
+    lengths = (np.abs(first) ** 2).sum(axis=1)[:, None] * (np.abs(second) ** 2).sum(axis=1)
+    return np.abs(first.conj() @ second.T) ** 2 / np.maximum(lengths, 1e-300)
 
 
 def band_means(power: Floats, centres: Floats, half_widths: Floats | float) -> Floats:
     """Means of `power` about `centres`, all in bins. NaN where a band lies off the spectrum."""
-    edges = np.arange(len(power) + 1) - 0.5
-    total = np.concatenate([[0], np.cumsum(power)])
-    ends = [np.interp(centres + side * half_widths, edges, total, np.nan, np.nan) for side in (-1, 1)]
-    return (ends[1] - ends[0]) / (2 * half_widths)
+    lows, highs = centres - half_widths, centres + half_widths
+    means = np.empty(len(lows))
+    fill_band_means(power.cumsum(dtype=float), lows, highs, means)
+    return means
 
 
 def half_width_bins(centre: float, damping: float) -> float:
     """Of a resonance at half its power, as the window shows it."""
-    return float(np.hypot(damping * centre, WINDOW_HALF_WIDTH_BINS))
+    return math.hypot(damping * centre, WINDOW_HALF_WIDTH_BINS)
 
 
 def prominence(power: Floats, centre: float, half_width: float) -> float:
@@ -46,21 +50,23 @@ def fit_resonance(
     It maximises Whittle's likelihood of a Lorentzian on a flat floor, whose height is profiled out.
     """
     reach = max(3.0, min(reach, 5 * half_width))
-    bins = np.arange(max(1, round(centre - reach)), min(len(power), round(centre + reach) + 1))
-    distances = (bins - centre) / half_width - _OFFSETS[:, None]
-    curves = 1 / (1 + (distances / _WIDTHS[:, None, None]) ** 2) + _FLOORS[:, None, None, None]
-    misfit = np.log((1 / curves) @ power[bins]) + np.log(curves).mean(axis=-1)
-    floor, width, offset = np.unravel_index(np.argmin(misfit), misfit.shape)
+    first = max(1, round(centre - reach))
+    near, misfit = (
+        power[first : round(centre + reach) + 1],
+        np.empty((len(_FLOORS), len(_WIDTHS), len(_OFFSETS))),
+    )
+    fill_misfits(near, (first - centre) / half_width, 1 / half_width, _FLOORS, _WIDTHS, _OFFSETS, misfit)
+    floor, width, offset = np.unravel_index(misfit.argmin(), misfit.shape)
     shift = _vertex(_OFFSETS, misfit[floor, width], int(offset))
-    widening = np.exp(_vertex(np.log(_WIDTHS), misfit[floor, :, offset], int(width)))
-    return centre + shift * half_width, float(widening * half_width)
+    widening = math.exp(_vertex(_LOG_WIDTHS, misfit[floor, :, offset], int(width)))
+    return centre + shift * half_width, widening * half_width
 
 
 def _vertex(grid: Floats, misfit: Floats, lowest: int) -> float:
     """Where the parabola through the lowest point and its neighbours has its minimum."""
     if not 0 < lowest < len(grid) - 1:
         return float(grid[lowest])
-    before, at, after = misfit[lowest - 1 : lowest + 2]
+    before, at, after = misfit[lowest - 1 : lowest + 2].tolist()
     step = (grid[lowest + 1] - grid[lowest - 1]) / 2
     return float(grid[lowest] + step * (before - after) / max(2 * (before - 2 * at + after), 1e-12))
 
@@ -77,6 +83,8 @@ def spatial_filter(shapes: Complexes, frequency_hz: Floats, mode: int) -> Comple
 
 
 def filtered_power(density: Complexes, weights: Complexes) -> Floats:
-    """The spectrum of the channels' weighted sum."""
-    pairs = np.outer(weights.conj(), weights).ravel().astype(density.dtype)
-    return np.maximum((density.reshape(len(density), -1) @ pairs).real.astype(float), 1e-30)
+    """The spectrum of the channels' weighted sum; with rows of weights, one for each row."""
+    pairs = (weights.conj()[..., None] * weights[..., None, :]).reshape(*weights.shape[:-1], -1)
+    return np.maximum(
+        (pairs.astype(density.dtype) @ density.reshape(len(density), -1).T).real, 1e-30, dtype=float
+    )

@@ -42,9 +42,9 @@ def identify_modes(
         )
     if not 0 < rate_hz < np.inf or method not in ("ssi", "fdd"):
         raise SpanwatchError('rate_hz must be above 0, and method "ssi" or "fdd"')
-    names = list(channel_names or map(str, range(len(values))))
-    if len(names) != len(values):
-        raise SpanwatchError(f"there are {len(values)} channels, but {len(names)} channel_names")
+    names = list(map(str, range(len(values)) if channel_names is None else channel_names))
+    if not len(values) == len(names) == len(set(names)):
+        raise SpanwatchError(f"channel_names must be {len(values)} different names, one for each channel")
     settings = HealthSettings(max_frequency_hz=max_frequency_hz)
     # A long record affords longer segments, and so lower modes.
     duration_s = values.shape[1] / rate_hz
@@ -77,6 +77,7 @@ def learn_site_baseline(site: Site, paths: Paths) -> Baseline:
     """Learns from healthy recordings, and replaces the site's baseline only if that succeeds."""
     layout = plan_layout(site)
     baseline = learn_baseline(layout, read_intervals(site, layout, paths), site.health.false_alarms_per_month)
+    baseline.reference.note_calibrations(site)
     write_stored(baseline_path(site), baseline)
     return baseline
 

@@ -37,7 +37,7 @@ class Scatter(msgspec.Struct, eq=False):
         run = residuals.shape[1]
         seen = counts >= max(min(MIN_SIGHTINGS, (run + 1) // 2), run // 3)
         if run <= SHORT_RUN:  # an interval that misses a mode must not count as agreeing that it moved
-            medians = median_present(np.nan_to_num(residuals), axis=1)[0]
+            medians = median_present(np.where(np.isnan(residuals), 0, residuals), axis=1)[0]
         passing = (
             self.passing * median_present(noisiness, axis=1)[0] * MEDIAN_VARIANCE / np.maximum(counts, 1)
         )
@@ -47,20 +47,17 @@ class Scatter(msgspec.Struct, eq=False):
         medians = np.where(seen, medians, 0)
         whitened = np.linalg.solve(covariance, np.stack([medians, seen], axis=-1))
         distances = (
-            np.sqrt(np.sum(medians * whitened[..., 0], axis=1)) / self.distance_limits[seen.sum(axis=1) - 1]
+            np.sqrt((medians * whitened[..., 0]).sum(axis=1)) / self.distance_limits[seen.sum(axis=1) - 1]
         )
         # Lost stiffness lowers every mode, and a test of that one direction is keener than the distance.
-        with np.errstate(invalid="ignore"):
-            drops = -np.sum(seen * whitened[..., 0], axis=1) / np.sqrt(
-                np.sum(seen * whitened[..., 1], axis=1)
-            )
+        shifts, precisions = (seen[..., None] * whitened).sum(axis=1).T
+        drops = -shifts / np.sqrt(np.where(precisions > 0, precisions, np.nan))
         return np.maximum(distances, drops / self.drop_limit)
 
     def _lasting(self, conditions: Floats) -> Floats:
-        lasting = np.tensordot(self.along.weights(conditions[..., 0]).mean(axis=1), self.lasting, 1)
+        lasting = np.einsum("rk,kmn->rmn", self.along.weights(conditions[..., 0]).sum(axis=1), self.lasting)
         levels = conditions[..., -1]
-        beyond = np.mean((levels - np.clip(levels, *self.levels)) ** 2, axis=1)
-        doubt = np.outer(self.level_slopes, self.level_slopes) + UNSEEN_LEVEL_SHIFT**2 * (
-            0.8 + 0.2 * np.eye(len(self.passing))
-        )
-        return lasting + beyond[:, None, None] * doubt
+        beyond = (np.maximum(self.levels[0] - levels, levels - self.levels[1]).clip(0) ** 2).sum(axis=1)
+        doubt = self.level_slopes[:, None] * self.level_slopes
+        doubt += UNSEEN_LEVEL_SHIFT**2 * (0.8 + 0.2 * np.eye(len(doubt)))
+        return (lasting + beyond[:, None, None] * doubt) / levels.shape[1]

@@ -5,10 +5,13 @@ from statistics import NormalDist
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from edge_runtime.health.baseline import Reference
 from edge_runtime.health.expectation import MAD_TO_SIGMA, Expectation
 from edge_runtime.health.medians import median_present
+from edge_runtime.health.peaks import mac
 from edge_runtime.health.scatter import LONG_RUN, MEDIAN_VARIANCE, MIN_SIGHTINGS, SHORT_RUN, Scatter
 from edge_runtime.health.stored import Floats
+from edge_runtime.health.tracking import SAME_SHAPE_MAC, KnownModes
 
 MODEL_ERROR = 0.001
 """Assumed of each frequency alone and of all together, since no baseline sees everything."""
@@ -20,14 +23,16 @@ LOCAL_KNOTS = 1.5
 """The lasting error at one temperature is learned from about this many knots either side."""
 PRIOR_ROWS = 20
 STRAY_SIGMAS, STRAY_QUANTILE = 2.5, 0.999
+OVERLAP_WIDTHS, PULL_SHARE = 3.0, 0.15
 TAIL_SHARE = 0.05
 MAX_RUNS_SCORED = 4000
 
 
 def fit_scatter(
-    expectation: Expectation, conditions: Floats, residuals: Floats, noisiness: Floats, false_share: float
+    reference: Reference, conditions: Floats, residuals: Floats, noisiness: Floats, false_share: float
 ) -> Scatter:
     """`false_share` is the share of independent runs of healthy intervals that may pass the threshold."""
+    expectation = reference.expectation
     steps = np.diff(residuals, axis=0) / np.sqrt(noisiness[1:] + noisiness[:-1])
     passing = np.nan_to_num(MAD_TO_SIGMA * median_present(np.abs(steps), axis=0)[0], nan=1.0) ** 2
     lowest, highest = np.quantile(conditions[:, -1], [0.005, 0.995])
@@ -37,7 +42,8 @@ def fit_scatter(
     share = false_share / 2  # between the two tests
     scatter = Scatter(
         passing=passing,
-        lasting=_lasting(expectation, conditions, residuals, passing * noisiness),
+        lasting=_lasting(expectation, conditions, residuals, passing * noisiness)
+        + np.diag(_pulls(reference.feature_set.modes) ** 2),
         along=expectation.conditions[0],
         levels=(float(lowest), float(highest)),
         level_slopes=np.diff(expectation.predict(ends)[:, :modes], axis=0)[0] / max(highest - lowest, 1),
@@ -111,6 +117,17 @@ def _stray_variances(medians: Floats, variances: Floats) -> Floats:
     sizes = np.abs(medians)
     alone = np.maximum(sizes - np.sort(sizes, axis=1)[:, [(sizes.shape[1] - 1) // 2]], 0)
     return np.maximum(np.quantile((alone / STRAY_SIGMAS) ** 2 - variances, STRAY_QUANTILE, axis=0), 0)
+
+
+def _pulls(modes: KnownModes) -> Floats:
+    """By mode: how far an overlapping peak of the same shape may draw it, while that one is the louder.
+
+    A baseline seldom shows the worst of this. It is allowed for only if two other modes can keep the watch.
+    """
+    gaps = np.abs(np.log(modes.frequency_hz[:, None] / modes.frequency_hz))
+    overlap = gaps < OVERLAP_WIDTHS * (modes.damping[:, None] + modes.damping)
+    pulls = PULL_SHARE * np.max(gaps * overlap * (mac(modes.shapes, modes.shapes) > SAME_SHAPE_MAC), axis=1)
+    return pulls * (np.count_nonzero(pulls == 0) >= 2)
 
 
 def _assumed(expectation: Expectation, conditions: Floats, modes: int) -> Floats:

@@ -3,7 +3,8 @@
 import msgspec
 import numpy as np
 
-from edge_runtime.health.stored import Complexes, Flags, Floats
+from edge_runtime.health.spectra_kernel import add_products, centre_rows, fill_density
+from edge_runtime.health.stored import Complexes, Flags, Floats, Singles
 
 FIRST_BIN = 3
 """Lower bins hold what is left of the mean and of drift."""
@@ -16,7 +17,6 @@ SEGMENTS_IN_INTERVAL = 5
 SHORT_SEGMENT_S = 24.0
 WHOLE_UP_TO_S = 10.0
 """So short a record is taken whole and untapered, since a taper would erase an impact at its start."""
-MAX_MISSING_SHARE = 0.1
 MIN_GOOD_SHARE = 0.75
 
 
@@ -95,56 +95,52 @@ class SpectraSum:
 
     def __init__(self, resolution: Resolution, channels: int) -> None:
         self.resolution = resolution
-        self._taper = (
-            np.hanning(resolution.segment + 1)[:-1] if resolution.tapered else np.ones(resolution.segment)
-        )
-        self._taper *= np.sqrt(2 / resolution.rate_hz / np.sum(self._taper**2))
-        self._total = np.zeros((channels, channels, resolution.bins), np.complex64)
-        self._products = np.empty_like(self._total)
+        taper = np.hanning(resolution.segment + 1)[:-1] if resolution.tapered else np.ones(resolution.segment)
+        # NumPy's FFT stays in float32 only with norm="forward", whose division the taper undoes.
+        taper *= resolution.segment * np.sqrt(2 / resolution.rate_hz / np.sum(taper**2))
+        self._taper = taper.astype(np.float32)
+        self._sums = np.zeros((channels, channels, 2, resolution.bins), np.float32)
         self._good = np.zeros(channels)
         self.segments = 0
 
-    def add(self, centred: Floats, good: Flags) -> None:
+    def add(self, centred: Singles, good: Flags) -> None:
         """Takes one segment as `centre` returns it."""
-        if not good.any():
+        if not np.count_nonzero(good):
             return
-        lines = np.fft.rfft(centred * self._taper)[:, : self.resolution.bins].astype(np.complex64)
-        self._total += np.multiply(lines[:, None], lines.conj(), out=self._products)
+        lines = np.asarray(np.fft.rfft(centred * self._taper, norm="forward"), np.complex64)
+        if len(lines) != len(self._sums) or lines.shape[1] < self.resolution.bins:
+            raise ValueError("the segment does not fit these spectra")
+        add_products(lines.view(np.float32), self._sums)
         self._good += good
         self.segments += 1
 
     def take(self) -> Spectra:
         """The average so far. The sum starts again."""
-        usable = (self._good >= max(1, MIN_GOOD_SHARE * self.segments)) & np.isfinite(self._total).all()
-        weights = usable / np.sqrt(np.maximum(self._good, 1))
-        density = np.nan_to_num(self._total.transpose(2, 0, 1)) * np.outer(weights, weights).astype(
-            np.float32
-        )
-        spectra = Spectra(self.resolution, np.ascontiguousarray(density), usable, self.segments)
-        self._total[:], self._good[:], self.segments = 0, 0, 0
+        usable = (self._good >= max(1, MIN_GOOD_SHARE * self.segments)) & np.isfinite(self._sums).all()
+        density = np.zeros((self.resolution.bins, len(usable), len(usable)), np.complex64)
+        fill_density(self._sums, usable / np.sqrt(np.maximum(self._good, 1)), density.view(np.float32))
+        spectra = Spectra(self.resolution, density, usable, self.segments)
+        self._sums[:], self._good[:], self.segments = 0, 0, 0
         return spectra
 
 
-def centre(segment: Floats) -> tuple[Floats, Floats, Flags]:
+def centre(segment: Floats) -> tuple[Singles, Floats, Flags]:
     """Channels x samples about each channel's mean, the means, and which channels are good.
 
     A missing sample adds nothing to any sum. A channel that lacks too many, or is constant, is all zero.
     """
-    means = segment.sum(axis=1) / segment.shape[1]
-    centred = segment - means[:, None]
-    for row in np.flatnonzero(~np.isfinite(means)):
-        present = np.isfinite(segment[row])
-        means[row] = segment[row, present].mean() if present.any() else np.nan
-        enough = present.mean() >= 1 - MAX_MISSING_SHARE
-        centred[row] = np.where(present & enough, segment[row] - means[row], 0)
-    good = centred.max(axis=1) > centred.min(axis=1)
-    centred[~good] = 0
+    centred, means, good = (
+        np.empty(segment.shape, np.float32),
+        np.empty(len(segment)),
+        np.empty(len(segment), bool),
+    )
+    centre_rows(np.ascontiguousarray(segment, float), centred, means, good.view(np.uint8))
     return centred, means, good
 
 
 def welch(values: Floats, resolution: Resolution) -> Spectra:
     """Of a whole record, channels x samples."""
-    total, values = SpectraSum(resolution, len(values)), np.ascontiguousarray(values)
+    total = SpectraSum(resolution, len(values))
     for start in range(0, values.shape[1] - resolution.segment + 1, resolution.hop):
         centred, _, good = centre(values[:, start : start + resolution.segment])
         total.add(centred, good)

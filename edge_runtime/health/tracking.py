@@ -4,6 +4,8 @@ Each mode is seen through a spatial filter that stops its neighbours. The peaks 
 on a logarithmic frequency axis; sliding that pattern finds the mode, and a fitted resonance pins it down.
 """
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -16,12 +18,14 @@ from edge_runtime.health.stored import Complexes, Flags, Floats
 STEP = 0.004
 """Of the logarithmic axis."""
 PATTERN_STEPS, SHIFT_STEPS, MAX_REACH_STEPS = 45, 70, 12
-VALLEY_STEPS = PATTERN_STEPS - MAX_REACH_STEPS
+VALLEY_STEPS, VALLEY_BINS = 33, 4.0
+"""A peak's valleys are looked for within the wider of these. The window alone spreads it over two bins."""
 MIN_DAMPING = 0.004
 """A sharper peak would slip between the steps of the axis."""
-MIN_PROMINENCE = 3.0
+MIN_RELIEF = math.log(3.0)
 SAME_PEAK = 0.03
-MIN_MAC = 0.6
+MIN_MAC, SAME_SHAPE_MAC = 0.6, 0.8
+"""For a peak to be taken as a known mode, and for two shapes to be too alike to tell apart."""
 OTHERS_VOTE = 0.4
 _AXIS = np.exp(STEP * np.arange(-PATTERN_STEPS - SHIFT_STEPS, PATTERN_STEPS + SHIFT_STEPS + 1))
 _PATTERN = slice(SHIFT_STEPS, -SHIFT_STEPS)
@@ -72,35 +76,38 @@ def learn_modes(modes: list[Resonance], spectra: Spectra) -> KnownModes:
         np.zeros((len(modes), 2 * PATTERN_STEPS + 1)),
         scales,
     )
-    taper = np.exp(-0.5 * (np.arange(-PATTERN_STEPS, PATTERN_STEPS + 1) * STEP / 0.12) ** 2)
-    for index, centre in enumerate(known.frequency_hz / spectra.resolution.step_hz):
-        weights = peaks.spatial_filter(shapes, known.frequency_hz, index) / scales
-        power = peaks.filtered_power(spectra.density, weights)
-        known.patterns[index] = taper * _relief(power, centre, known.damping[index])[_PATTERN]
+    if modes:
+        taper = np.exp(-0.5 * (np.arange(-PATTERN_STEPS, PATTERN_STEPS + 1) * STEP / 0.12) ** 2)
+        powers = peaks.filtered_power(spectra.density, _filters(shapes, known.frequency_hz) / scales)
+        known.patterns = taper * _reliefs(known, powers, spectra.resolution.step_hz)[:, _PATTERN]
     return known
 
 
-def _relief(power: Floats, centre: float, damping: float) -> Floats:
-    """How far the spectrum rises over its median, on the logarithmic axis about `centre`."""
-    bins = centre * _AXIS
-    heights = peaks.band_means(power[FIRST_BIN:], bins - FIRST_BIN, np.maximum(1.0, 0.7 * damping * bins))
-    inside = np.sort(heights[heights > 0])
-    if not len(inside):
-        return np.zeros(len(bins))
-    return np.log(np.fmax(heights / inside[len(inside) // 2], 1))
+def _filters(shapes: Complexes, frequency_hz: Floats) -> Complexes:
+    filters = [peaks.spatial_filter(shapes, frequency_hz, mode) for mode in range(len(shapes))]
+    return np.reshape(filters, shapes.shape)
+
+
+def _reliefs(known: KnownModes, powers: Floats, step_hz: float) -> Floats:
+    """How far each mode's spectrum rises over its median, on the logarithmic axis about that mode."""
+    bins = known.frequency_hz[:, None] / step_hz * _AXIS
+    half_widths = np.maximum(1.0, 0.7 * known.damping[:, None] * bins)
+    heights = np.array(list(map(peaks.band_means, powers[:, FIRST_BIN:], bins - FIRST_BIN, half_widths)))
+    heights[heights <= 0] = np.nan
+    return np.log(np.fmax(heights / median_present(heights, axis=1)[0][:, None], 1))
 
 
 def _step_of(shift: float) -> int:
     return PATTERN_STEPS + SHIFT_STEPS + round(min(max(shift / STEP, -SHIFT_STEPS), SHIFT_STEPS))
 
 
-def _peak_near(relief: Floats, step: int, reach: int) -> int | None:
+def _peak_near(relief: Floats, step: int, reach: int, centre: float) -> int | None:
     """A peak must fall away on both sides, which a bump on sloping noise does not."""
-    top = step - reach + int(np.argmax(relief[step - reach : step + reach + 1]))
-    valley = max(relief[top - VALLEY_STEPS : top].min(), relief[top : top + VALLEY_STEPS].min())
-    return (
-        top if relief[top] >= max(valley + np.log(MIN_PROMINENCE), relief[top - 1], relief[top + 1]) else None
-    )
+    reach = min(MAX_REACH_STEPS, max(reach, round(0.5 / centre / STEP)))  # at least half a bin
+    top = step - reach + int(relief[step - reach : step + reach + 1].argmax())
+    side = max(VALLEY_STEPS, round(math.log1p(VALLEY_BINS / centre) / STEP))
+    valley = max(relief[max(0, top - side) : top].min(), relief[top : top + side].min())
+    return top if relief[top] >= max(valley + MIN_RELIEF, relief[top - 1], relief[top + 1]) else None
 
 
 class Tracker:
@@ -109,12 +116,12 @@ class Tracker:
     def __init__(self, known: KnownModes) -> None:
         self.known = known
         self._reach = [_reach_steps(pattern) for pattern in known.patterns]
-        self._patterns = (
-            known.patterns - 0.5 * known.patterns.mean(axis=1, keepdims=True) if self._reach else []
+        patterns = known.patterns - 0.5 * known.patterns.mean(axis=1, keepdims=True)
+        self._patterns = patterns / (np.linalg.norm(patterns, axis=1, keepdims=True) + 1e-9)
+        self._alike = (peaks.mac(known.shapes, known.shapes) > SAME_SHAPE_MAC) & ~np.eye(
+            len(self._reach), dtype=bool
         )
-        self._alike = (peaks.mac(known.shapes, known.shapes) > 0.8) & ~np.eye(len(self._reach), dtype=bool)
-        self._usable = np.ones(len(known.channel_scales), bool)
-        self._weights, self._leaks = self._filters(self._usable)
+        self._leaks = self._filter_on(np.ones(len(known.channel_scales), bool))
         self._trusted = np.ones(len(self._reach), bool)
 
     def sight(self, spectra: Spectra, expected: Floats | None = None) -> Sighting:
@@ -132,21 +139,16 @@ class Tracker:
             return sighting
         self._follow_channels(spectra.usable)
         centres = known.frequency_hz / spectra.resolution.step_hz
-        powers = [
-            peaks.filtered_power(spectra.density, each / known.channel_scales) for each in self._weights
-        ]
-        reliefs = [_relief(*each) for each in zip(powers, centres, known.damping, strict=True)]
+        powers = peaks.filtered_power(spectra.density, self._weights)
+        reliefs = _reliefs(known, powers, spectra.resolution.step_hz)
         fits = np.array([np.correlate(*each) for each in zip(reliefs, self._patterns, strict=True)])
-        fits /= np.linalg.norm(self._patterns, axis=1, keepdims=True) + 1e-9
-        slides = np.argmax(fits + OTHERS_VOTE * fits.mean(axis=0), axis=1) + PATTERN_STEPS
+        slides = ((fits + OTHERS_VOTE / count * fits.sum(axis=0)).argmax(axis=1) + PATTERN_STEPS).tolist()
         for mode in np.flatnonzero(self._trusted).tolist():
             guesses = [slides[mode]] if expected is None else [_step_of(expected[mode]), slides[mode]]
-            tops = (_peak_near(reliefs[mode], guess, self._reach[mode]) for guess in guesses)
+            tops = (_peak_near(reliefs[mode], guess, self._reach[mode], centres[mode]) for guess in guesses)
             for top in filter(None, tops):
-                self._measure(
-                    sighting, mode, spectra, powers[mode], centres[mode] * _AXIS[top], reliefs[mode][top]
-                )
-                if np.isfinite(sighting.shifts[mode]):
+                if self._measure(sighting, mode, spectra, powers[mode], float(centres[mode] * _AXIS[top])):
+                    sighting.prominences[mode] = math.exp(reliefs[mode, top])
                     break
         return sighting
 
@@ -163,41 +165,41 @@ class Tracker:
             for column in msgspec.structs.astuple(sighting):
                 column[losers] = np.nan
 
-    def _measure(
-        self, sighting: Sighting, mode: int, spectra: Spectra, power: Floats, near: float, relief: float
-    ) -> None:
+    def _measure(self, sighting: Sighting, mode: int, spectra: Spectra, power: Floats, near: float) -> bool:
+        """Fills in the mode's row from the peak `near` a bin, if that has the mode's shape."""
         known = self.known
         expected_width = peaks.half_width_bins(near, known.damping[mode])
         reach = np.inf if self._reach[mode] == MAX_REACH_STEPS else self._reach[mode] * STEP * near
         centre, width = peaks.fit_resonance(power, near, expected_width, reach)
         band = spectra.density[max(1, round(centre - expected_width)) : round(centre + expected_width) + 1]
-        shape = band.sum(axis=0) @ (self._weights[mode] / known.channel_scales) / known.channel_scales
-        if not peaks.mac(shape[None], known.shapes[None, mode] * spectra.usable)[0, 0] >= MIN_MAC:
-            return
-        sighting.shifts[mode] = np.log(centre * spectra.resolution.step_hz / known.frequency_hz[mode])
-        sighting.log_widths[mode] = np.log(width / centre)
-        sighting.prominences[mode] = np.exp(relief)
-        if spectra.usable.all():
-            sighting.amplitudes[mode] = np.abs(shape) / np.linalg.norm(shape)
+        shape = band.sum(axis=0) @ self._weights[mode] / known.channel_scales
+        length = math.sqrt(np.vdot(shape, shape).real)
+        if not abs(np.vdot(shape, self._unit_shapes[mode])) > math.sqrt(MIN_MAC) * length:
+            return False
+        sighting.shifts[mode] = math.log(centre * spectra.resolution.step_hz / known.frequency_hz[mode])
+        sighting.log_widths[mode] = math.log(width / centre)
+        if all(self._usable):
+            sighting.amplitudes[mode] = np.abs(shape) / length
+        return True
 
     def _follow_channels(self, usable: Flags) -> None:
         """With a channel lost, a mode is dropped if the rest can no longer tell it from its neighbours."""
-        if (usable != self._usable).any():
-            self._usable = usable
-            self._weights, leaks = self._filters(usable)
-            self._trusted = leaks <= 1.5 * self._leaks + 0.1
+        if usable.tolist() != self._usable:
+            self._trusted = self._filter_on(usable) <= 1.5 * self._leaks + 0.1
 
-    def _filters(self, usable: Flags) -> tuple[list[Complexes], Floats]:
-        """Each mode's filter, and the most that it passes of a close neighbour."""
+    def _filter_on(self, usable: Flags) -> Floats:
+        """Makes each mode's filter on these channels. Returns the most that it passes of a neighbour."""
         shapes, frequency_hz = self.known.shapes * usable, self.known.frequency_hz
-        weights = [peaks.spatial_filter(shapes, frequency_hz, mode) for mode in range(len(frequency_hz))]
-        leaks = np.zeros(len(weights))
-        for mode, each in enumerate(weights):
+        filters = _filters(shapes, frequency_hz)
+        self._usable, self._weights = usable.tolist(), filters / self.known.channel_scales
+        self._unit_shapes = shapes / np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), 1e-30)
+        leaks = np.zeros(len(filters))
+        for mode, each in enumerate(filters):
             gains = np.abs(shapes @ each.conj()) ** 2
             close = np.abs(np.log(frequency_hz / frequency_hz[mode])) < 0.15
             close[mode] = False
             leaks[mode] = gains[close].max(initial=0) / gains[mode] if gains[mode] > 0.02 else np.inf
-        return weights, leaks
+        return leaks
 
 
 def _reach_steps(pattern: Floats) -> int:

@@ -92,6 +92,7 @@ def _learn_site(site_path: Path, recordings: tuple[Path, ...]) -> None:
     click.echo(f"Learned from {baseline.hours:.1f} hours of signal ({baseline.intervals} intervals).")
     for frequency_hz, seen in zip(baseline.frequency_hz, baseline.seen_shares, strict=True):
         click.echo(f"  mode at {frequency_hz:.3f} Hz, seen {100 * seen:.0f} % of the time")
+    click.echo(f"For any mode under about {baseline.lowest_hz:.2g} Hz, raise interval_s under [health].")
     *temperatures, _ = baseline.reference.expectation.conditions
     for condition in temperatures:
         click.echo(

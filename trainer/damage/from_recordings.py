@@ -50,12 +50,14 @@ class RecordingSource:
                     f"{paths[0]}: it holds no {self.layout.samples / site.rate_hz:.3g} s in which every "
                     "vibration channel is good. `spanwatch replay` names its faults"
                 )
+        self._site = site
         self.intervals = min(DECISION_INTERVALS, *map(len, self.recordings))
         self.origin = Origin(classes, f"{len(files)} recordings in {self.groups.max() + 1} groups")
 
     def split(self, train: Rows, test: Rows) -> tuple[Examples, Examples]:
         healthy = [each for row in train if self.labels[row] == 0 for each in self.recordings[row]]
         reference = learn_reference(self.layout, healthy)
+        reference.note_calibrations(self._site)
         reader = FeatureReader(reference.feature_set)
         measured = [stack([reader.measure(each) for each in intervals]) for intervals in self.recordings]
         levels = np.concatenate([measured[row].conditions[:, -1] for row in train])

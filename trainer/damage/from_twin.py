@@ -42,7 +42,7 @@ def twin_source(
     """About `runs` runs of each scenario, spread over variants of the twin; each variant is a group."""
     twin, all_sensors = twin_of(site)
     _check_scenarios(site, runs)
-    baseline = load_baseline(site)
+    baseline = load_baseline(site, with_static=True)
     layout = baseline.reference.feature_set.layout if baseline else plan_layout(site)
     sensors = [all_sensors[row] for row in layout.rows(site)]
     pairs = None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from edge_runtime.health import novelty
 from edge_runtime.health.identification import identify
 from edge_runtime.health.paths import baseline_path
 from edge_runtime.health.spectra import choose_resolution, welch
@@ -136,11 +137,24 @@ def test_a_poor_recording_is_refused_and_the_baseline_is_kept(
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [("50.0", "100", "made for 50 Hz"), ('"a2"', '"b"', '"a2"')]
+    ("old", "new", "message"),
+    [
+        ("50.0", "100", "made for 50 Hz"),
+        ('"a2"', '"b"', '"a2"'),
+        ('"m/s2"', '"g"', '"a1" had another scale or unit'),
+        ('"a2"', '"a2"\nscale = -1', '"a2" had another scale or unit'),
+        ('"deck"', '"deck"\nzero = 4', '"deck" had another zero'),
+    ],
 )
-def test_a_baseline_for_other_channels_or_another_rate_is_refused(site, old, new, message):
+def test_a_baseline_for_other_channels_calibrations_or_rate_is_refused(site, old, new, message):
     with pytest.raises(SpanwatchError, match=message):
         Monitor(Site.from_toml(STRUCTURE.site_text().replace(old, new), site.path))
+
+
+@pytest.mark.parametrize(("old", "new"), [('"a2"', '"a2"\nzero = 9.81'), ('"m/s2"', '"mm/s2"\nscale = 1000')])
+def test_a_calibration_that_gives_the_same_vibration_keeps_the_baseline(site, shake, old, new):
+    same = Site.from_toml(STRUCTURE.site_text().replace(old, new), site.path)
+    assert Monitor(same).feed(shake(6))[-1].state == "safe"
 
 
 @pytest.mark.parametrize(
@@ -155,8 +169,47 @@ def test_a_damaged_baseline_is_refused(site, tmp_path, spoil):
         Monitor(copy)
 
 
-def test_a_stream_that_starts_changed_is_never_safe(site, shake):
-    assert {verdict.state for verdict in Monitor(site).feed(shake(15, drop=0.04))} == {"unknown"}
+@pytest.mark.parametrize("drop", [0.04, 0.45, [0.4, 0, 0, 0]])
+def test_a_stream_that_starts_changed_is_never_safe(site, shake, drop):
+    assert {verdict.state for verdict in Monitor(site).feed(shake(30, drop=drop))} == {"unknown"}
+
+
+def test_one_mode_that_moves_out_of_reach_is_a_change_until_it_is_back(site, monitor, shake):
+    verdict = monitor.feed(shake(30, drop=[0.4, 0, 0, 0]))[-1]
+    assert verdict.state == "unknown" and "2.4" in verdict.reasons[0] and "too far" in verdict.reasons[0]
+    monitor = Monitor(site, monitor.snapshot())
+    assert all(changed(monitor.feed(shake(30, structure=replace(STRUCTURE, half_waves=(0, 2, 3, 4))))))
+    assert monitor.feed(shake(15))[-1].state == "safe"
+
+
+def test_swapped_sensors_are_not_vouched_for(monitor, shake):
+    verdict = monitor.feed(shake(30)[:, [2, 1, 0, 3, 4]])[-1]
+    assert verdict.state == "unknown" and "swapped" in verdict.reasons[0]
+
+
+@pytest.mark.parametrize("half_waves", [(0, 2, 3, 4), (0, 0, 0, 0)])
+def test_modes_that_go_quiet_beside_a_machine_are_no_change(monitor, shake, half_waves):
+    samples = shake(40, structure=replace(STRUCTURE, half_waves=half_waves))
+    hum = np.sin(2 * np.pi * 17.3 / STRUCTURE.rate_hz * np.arange(len(samples)))
+    samples[:, :-1] += np.outer(hum, [0.9, 1, 1, 0.8])
+    assert {verdict.state for verdict in monitor.feed(samples)} == {"safe"}
+
+
+def test_an_answer_from_before_a_long_heat_wave_is_not_kept_through_the_night(monitor, shake, monkeypatch):
+    monkeypatch.setattr(novelty, "QUIET_HOLD_S", 1200)
+    monitor.feed(shake(25, 30))
+    assert {verdict.state for verdict in monitor.feed(shake(10, excitation=1e-3))} == {"unknown"}
+
+
+def test_a_close_pair_of_low_modes_is_followed():
+    tower = Structure(frequency_hz=(0.62, 0.66, 1.9, 4.3), rate_hz=20.0, wander=0)
+    rng, resolution = np.random.default_rng(0), choose_resolution(20, 4, 120)
+    first = welch(tower.record(rng, 1200, 15).T[:4], resolution)
+    tracker = Tracker(learn_modes(identify(first), first))
+    later = [welch(tower.record(rng, 120, 15, drop=0.03).T[:4], resolution) for _ in range(15)]
+    shifts = [tracker.sight(spectra).shifts for spectra in later]
+    assert np.isfinite(shifts).mean(axis=0).min() > 0.8
+    assert np.nanmedian(shifts, axis=0) == pytest.approx([-0.03] * 4, abs=0.01)
 
 
 def test_a_mode_that_goes_quiet_is_not_taken_for_its_neighbour():

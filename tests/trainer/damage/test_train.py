@@ -54,6 +54,10 @@ def test_a_twin_tuned_to_a_baseline_classifies_a_bridge_that_it_only_resembles(w
             "safe",
         )
         assert {"damage", "novelty"} <= set(verdict.assessed)
+    rezeroed = text.replace('name = "sg1"', 'name = "sg1"\nzero = 20')
+    Monitor(Site.from_toml(rezeroed, path))  # novelty reads no gauge
+    with pytest.raises(SpanwatchError, match='"sg1" had another zero'):
+        deployed(rezeroed, tmp_path)
 
 
 def test_labelled_recordings(write_site, tmp_path):
@@ -86,6 +90,8 @@ def test_labelled_recordings(write_site, tmp_path):
             False,
             state,
         )
+    with pytest.raises(SpanwatchError, match="another scale or unit"):
+        deployed(structure.site_text().replace('"m/s2"', '"g"'), tmp_path)
 
 
 def feature_table(path, labels, recordings=None):
