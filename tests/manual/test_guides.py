@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import threading
 import tty
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -60,6 +62,7 @@ EXTRA_OPTIONS = {
     "dask scheduler": "--port 8786 --dashboard-address 127.0.0.1:0",
     "dask worker": "--dashboard-address 127.0.0.1:0",
 }
+FEW_EPOCHS = Path(__file__).with_name("few_epochs.py")
 
 
 def adapted(block, stand_ins):
@@ -68,6 +71,7 @@ def adapted(block, stand_ins):
         text = text.replace("\\\n", "")
         for command, options in EXTRA_OPTIONS.items():
             text = re.sub(rf"^{command}\b[^#|\n]*", rf"\g<0> {options} ", text, flags=re.MULTILINE)
+        text = text.replace("spanwatch train damage", f"python {shlex.quote(str(FEW_EPOCHS))} train damage")
     named = re.compile(rf"(?<![\w.])({'|'.join(stand_ins)})(?!\w)")
     return replace(block, text=named.sub(lambda found: str(stand_ins[found[0]]), text))
 
