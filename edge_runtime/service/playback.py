@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 import msgspec
+import numpy as np
 
 from edge_runtime.service.addresses import input_broker, serial_address, site_topic
 from edge_runtime.service.throttle import Throttle
@@ -70,7 +71,7 @@ def send(
 def _target(site: Site, to: str | None) -> Broker | str:
     if to is None:
         return input_broker(site) or serial_address(site) or ""
-    if not to.startswith(("mqtt://", "mqtts://")):
+    if not to.lower().startswith(("mqtt://", "mqtts://")):
         return to
     broker, configured = Broker.parse(to), input_broker(site) if site.input else None
     return configured if configured and str(configured) == str(broker) and not broker.username else broker
@@ -81,12 +82,26 @@ def _encoder(site: Site, target: Broker | str, wire_format: str | None) -> Encod
     if isinstance(target, Broker):
         encoders["json"] = partial(encode_json, channels=site.channel_specs())
     else:
-        encoders["csv"] = encode_lines
+        encoders["csv"] = _LineEncoder(site)
     if wire_format is None:
         return encoders.get(site.input.format if site.input else "frames", encode_frame)
     if wire_format not in encoders:
         raise SpanwatchError(f'the format for {target} is {" or ".join(encoders)}, not "{wire_format}"')
     return encoders[wire_format]
+
+
+class _LineEncoder:
+    """Lines have no counter, so a hole in the recording is sent as missing readings, enough to be a gap."""
+
+    def __init__(self, site: Site) -> None:
+        self._most_missing = site.window + int(site.max_gap_s * site.rate_hz)
+        self._next_sample: int | None = None
+
+    def __call__(self, block: Block) -> bytes:
+        first, (rows, channels) = block.first_sample or 0, block.samples.shape
+        missing = 0 if self._next_sample is None else min(first - self._next_sample, self._most_missing)
+        self._next_sample = first + rows
+        return encode_lines(Block(np.full((max(missing, 0), channels), np.nan))) + encode_lines(block)
 
 
 def _as_node(blocks: Iterable[Block], rows: int, rate_hz: float) -> Iterator[Block]:

@@ -32,6 +32,8 @@ def record(site: Site, path: str | os.PathLike[str], *, seconds: float | None = 
     It ends after `seconds` of samples, at the end of the node's stream, or at KeyboardInterrupt.
     """
     path = Path(path)
+    if seconds is not None and not seconds > 0:
+        raise SpanwatchError(f"seconds must be above 0, not {seconds}")
     if path.suffix != ".frames":
         raise SpanwatchError(f"{path}: the name of a recording ends in .frames")
     if path.exists():

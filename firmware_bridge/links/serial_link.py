@@ -41,6 +41,8 @@ def open_port(
     except Exception as error:  # pyserial's URL handlers, and termios, raise errors of their own.
         if "exclusively lock" in str(error):
             raise SpanwatchError(f"serial port {address} is in use by another program") from None
+        if "Inappropriate ioctl" in str(error):
+            raise SpanwatchError(f"{address} is not a serial port") from None
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise SpanwatchError(f"serial port {address} cannot be opened: {cause}") from None
 

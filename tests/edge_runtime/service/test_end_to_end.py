@@ -163,3 +163,12 @@ def test_send_at_full_speed_waits_for_the_service_rather_than_overrun_the_broker
         verdicts = heard.verdicts(2500)
     assert [each["first_sample"] for each in verdicts] == list(range(0, 2500 * 64, 64))
     assert all(each["coverage"] == 1 for each in verdicts)
+
+
+def test_a_hole_in_a_recording_stays_a_gap_when_sent_as_lines(write_site, tmp_path):
+    site = write_site(site_toml("mqtt://127.0.0.1", 'serial = "port"\nformat = "csv"'))
+    rows = [*range(100), *range(120, 200), *range(5000, 5010)]
+    (tmp_path / "holes.csv").write_text("time,sg0\n" + "".join(f"{row / 100},{row}\n" for row in rows))
+    lines = spanwatch("send", site, tmp_path / "holes.csv", "--to", "-", "--speed", 0).stdout.split()
+    expected = [*range(100), *20 * [np.nan], *range(120, 200), *66 * [np.nan], *range(5000, 5010)]
+    np.testing.assert_array_equal(np.array(lines, float), expected)
