@@ -1,5 +1,6 @@
 """`spanwatch run`."""
 
+import gc
 import logging
 import sys
 import urllib
@@ -18,8 +19,11 @@ def command(sites: tuple[Path, ...]) -> None:
     SIGTERM or Ctrl-C saves everything and stops. SIGHUP reloads the site files and their bundles.
     """
     _defer_http_stack()
+    gc.disable()  # Imports make little garbage, and looking for it is a tenth of the start.
     from edge_runtime.service.service import run_service
 
+    gc.freeze()
+    gc.enable()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     run_service(sites)
 
