@@ -127,7 +127,9 @@ def _key_hint(key: str, keys: Keys, kind: type) -> str:
     # TOML gives a key to the last table above it, which catches out most people once.
     if keys and key in _fields(kind):
         return " It belongs at the top of the file, above the first table."
-    return did_you_mean(key, (name for name in _fields(_annotation(kind, keys)) if name[0] != "_"))
+    table = _annotation(kind, keys)
+    advice = (leaf.unknown_key_advice for leaf in _leaves(table) if hasattr(leaf, "unknown_key_advice"))
+    return next(advice, did_you_mean(key, (name for name in _fields(table) if name[0] != "_")))
 
 
 def _place(document: Any, keys: Keys) -> str:

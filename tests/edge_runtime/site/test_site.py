@@ -73,6 +73,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (site_text(" "), "[[channel]]"),
         (site_text(gauge()).replace("[[channel]]", "[channel]"), "write [[channel]], in double brackets"),
         (site_text(gauge(), '[[input]]\nserial = "port"\n'), "write [input], in single brackets"),
+        (site_text(gauge(), "[[member]]\nsection = {top_flange_width_mm = 300}\n"), "Unequal flanges"),
         (site_text(window=1024.0), "window: expected a whole number, with no decimal point"),
         (site_text(gauge(range=[1, 2, 3])), "range: expected a list of 2, not of 3"),
         (site_text(state_dir="~/state"), "state_dir: write the path in full"),
