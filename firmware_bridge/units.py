@@ -56,8 +56,8 @@ _FACTORS: dict[str, dict[str, float]] = {
         "MN": 1e3,
         "kip|kips": _KIP_KN,
         "lbf|lb|lbs": _KIP_KN * 1e-3,
-        "kgf": STANDARD_GRAVITY_M_S2 * 1e-3,
-        "tf": STANDARD_GRAVITY_M_S2,
+        "kgf|kg": STANDARD_GRAVITY_M_S2 * 1e-3,
+        "tf|tonne|tonnes": STANDARD_GRAVITY_M_S2,
     },
     "tilt": {
         "deg|°|degree|degrees": 1.0,
@@ -75,6 +75,7 @@ _FACTORS: dict[str, dict[str, float]] = {
         "kPa|kN/m2": 1e-3,
         "GPa|kN/mm2": 1e3,
         "ksi": _KIP_KN * 1e3 / _INCH_MM**2,
+        "kgf/cm2|kg/cm2": STANDARD_GRAVITY_M_S2 * 1e-2,
         "psi": _KIP_KN / _INCH_MM**2,
     },
     "moment": {
@@ -102,7 +103,7 @@ _FACTORS["length"] = _FACTORS["displacement"]
 # Recognised so that they contradict a site's unit, but no factor leads from them to a base unit.
 _UNCONVERTIBLE = {
     "temperature": "degF|°F|F|fahrenheit|K|kelvin",
-    "electrical": "V|volt|volts|mV|uV|mV/V|V/V|mA|ohm",
+    "electrical": "V|volt|volts|mV|uV|mV/V|V/V|mA|ohm|counts|LSB",
 }
 CHANNEL_KINDS = ("strain", "acceleration", "velocity", "displacement", "force", "tilt", "temperature")
 
@@ -118,7 +119,8 @@ class Unit(NamedTuple):
 def _folded(spelling: str) -> str:
     """One form for `µm/m`, `um\\m`, `um / m` and the like; `m/s²`, `m/s^2` and `M/S**2`."""
     text = unicodedata.normalize("NFKC", spelling.replace("º", "°"))
-    text = re.sub(r"\\mu\s*|[μµ]|micro(?=\W*[mε])", "u", text).replace("\\circ", "°").replace("\u2212", "-")
+    text = re.sub(r"\\mu\s*|[μµ\u039c]|micro(?=\W*[mε])", "u", text)
+    text = text.replace("\\circ", "°").replace("\u2212", "-")
     text = re.sub(r"[\s^*·⋅._{}$\[\]()]|-(?=[^\W\d])", "", text.replace("\\", "/"))
     # Only the letter case tells a millinewton from a meganewton.
     return "milli" + text[1:].casefold() if text.startswith("mN") else text.casefold()

@@ -11,6 +11,7 @@ from firmware_bridge.units import parse_unit
 _BRACKETED = re.compile(r"(.*\S)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))")
 _AFTER_SEPARATOR = re.compile(r"(.*?\S)(?:\s+in\s+|\s*[/,]\s+|\s+/)(.+)")
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
+_PRIMES = str.maketrans("\u2032\u2019", "''")
 _NO_UNIT = ("-", "none", "1")
 
 
@@ -53,8 +54,13 @@ def numbered_columns(count: int) -> list[Column]:
 
 
 def name_key(name: str) -> str:
-    """What stays of a name whatever its letter case, spacing and punctuation. A prime counts."""
-    return re.sub(r"[^\w'+]|_", "", unicodedata.normalize("NFKC", name).casefold())
+    """What stays of a name whatever its letter case, spacing and punctuation.
+
+    A prime, a closing sign and a break between digits count: `X-` is not `X`, nor `SG1-2` `SG12`.
+    """
+    text = unicodedata.normalize("NFKC", name).casefold().strip().translate(_PRIMES)
+    parts = re.split(r"(?<=\d)[\W_]+(?=\d)", text)
+    return ".".join(re.sub(r"[^\w'+]|_", "", part) for part in parts) + "-" * text.endswith("-")
 
 
 def find_columns(columns: Sequence[Column], wanted: str) -> list[int]:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from firmware_bridge.files.text.cells import is_plain_number, plain_values
 
+_FORMULA_START = re.compile(r"\n *[-=+@]")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
@@ -31,7 +32,8 @@ def _csv_cells(column: Sequence[Any]) -> Iterable[str]:
         text = "\n".join(column)
     except TypeError:  # it is not all text
         return map(_csv_cell, column)
-    if text.count("\n") < len(column) and not any(sign in text for sign in '=+-@\t\r,"'):
+    has_odd_sign = text.count("\n") >= len(column) or any(sign in text for sign in '\t\r,"')
+    if not has_odd_sign and not _FORMULA_START.search("\n" + text):
         return column
     if plain_values(column) is not None:
         return column

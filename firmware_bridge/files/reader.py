@@ -37,8 +37,8 @@ def read_blocks(
     lanes = find_lanes([open_tracks(path) for path in files], channels)
     fast = [lane for lane in lanes if not all(channels[index].slow for index in lane.channels)] or lanes
     for track in (stretch.track for lane in fast for stretch in lane.stretches):
-        if track.date_doubt:
-            raise SpanwatchError(f"{track.path}: {track.date_doubt}")
+        if track.time_doubt:
+            raise SpanwatchError(f"{track.path}: {track.time_doubt}")
     if len(lanes) == 1:
         return _lane_blocks(lanes[0], channels, rate_hz)
     slow = [lane for lane in lanes if lane not in fast]

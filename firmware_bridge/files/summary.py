@@ -111,7 +111,7 @@ def inspect_file(path: str | PathLike[str]) -> FileSummary:
     repeated = _repeated_headers([column for track in tracks for column in track.columns])
     notes = list(dict.fromkeys(note for total in totals for note in total.notes))
     notes += [f'column "{header}" holds text' for header in longest.track.text_columns]
-    start_s, doubt = longest.start_s or 0, longest.track.date_doubt
+    start_s, doubt = longest.start_s or 0, longest.track.time_doubt
     return FileSummary(
         str(path),
         longest.rate_hz,

@@ -20,6 +20,7 @@ from firmware_bridge.files.text.cells import (
     is_missing,
     is_number,
     is_plain_number,
+    number_like,
     parse_number,
     plain_values,
 )
@@ -77,8 +78,9 @@ class Table:
         """True if most of the cells that are filled hold numbers."""
         if self._plain[self.index(column)] is not None:
             return any(self.text(column))
-        filled = {cell: count for cell, count in Counter(self.text(column)).items() if not is_missing(cell)}
-        return 2 * sum(count for cell, count in filled.items() if is_number(cell)) > sum(filled.values())
+        counts = Counter(self.text(column))
+        numbers = sum(counts[cell] for cell in number_like(counts) if is_number(cell))
+        return numbers > 0 and 2 * numbers > sum(counts[cell] for cell in counts if not is_missing(cell))
 
     def numbers(self, column: str | int, unit: str | None = None) -> NDArray[np.float64]:
         """NaN where a cell is empty. Converted to `unit` if the header states another."""
@@ -107,9 +109,6 @@ class Table:
                 respelt[cell] = repr(value).removesuffix(".0")
         return list(map(respelt.get, cells, cells))
 
-    def plain_rows(self) -> list[Row]:
-        return list(map(list, zip(*map(self.plain_text, range(len(self.columns))), strict=True)))
-
     def _number(self, row: int, index: int) -> float:
         cell, mark = self._cells[index][row], self._marks[index]
         is_undecided = mark is None and is_ambiguous(cell)
@@ -128,7 +127,7 @@ def _telling_cells(cells: list[str], is_plain: bool) -> list[str]:
     if is_plain and "." not in "".join(cells):
         return []
     proof = next((cell for cell in cells if "." in cell and not is_ambiguous(cell)), "") if is_plain else ""
-    return [proof] if proof else list(dict.fromkeys(cells))
+    return [proof] if proof else list(number_like(dict.fromkeys(cells)))
 
 
 def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
@@ -141,6 +140,8 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
     source.refuse_binary(data)
     text = data.decode("utf-8-sig", "replace")
     delimiter = "\t" if source.is_workbook else find_delimiter(text[: 1 << 18].splitlines()[:_HEAD_ROWS])
+    if delimiter != " ":  # text pasted from a page would otherwise make two studies of one
+        text = text.replace("\xa0", " ")
     rows, lines = _split(text, delimiter, path)
     columns, start = find_header([_stripped(row) for row in rows[:_HEAD_ROWS]], delimiter, path)
     if not columns:

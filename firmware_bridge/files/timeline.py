@@ -17,6 +17,7 @@ from firmware_bridge.files.track import EARLIEST_UTC_S, Chunk, Track
 DECLARED_RATE_TOLERANCE = 0.01
 MEASURED_RATE_TOLERANCE = 0.10
 _HOUR_S = 3600.0
+_DAY_S = 86400.0
 _LATEST_S = 6e10  # the year 3871; later times are damaged ones
 _COARSEST_TICK_S = 60.0  # as when a spreadsheet drops the seconds
 _MAX_NOTES = 20
@@ -187,7 +188,12 @@ class Timeline:
         # A missing hourly file also leaves exactly an hour.
         if track.local_clock and is_hour and (not is_seam or step_s < 0 or _is_changeover_night(before_s)):
             return
-        if (time_s < EARLIEST_UTC_S) != (before_s < EARLIEST_UTC_S):
+        if (
+            track.local_clock and before_s <= _DAY_S and step_s < _HOUR_S - _DAY_S
+        ):  # a time of day, past midnight
+            self._shift_s += _DAY_S
+            self._counter += sum(cadence.breaks(np.array([step_s + _DAY_S])).values())
+        elif (time_s < EARLIEST_UTC_S) != (before_s < EARLIEST_UTC_S):
             self._shift_s = 0.0  # the clock was set
         elif step_s > 0:
             self._counter += min(missing, 1 << 48)

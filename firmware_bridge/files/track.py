@@ -50,8 +50,8 @@ class Track:
     """The file names no column, so they are taken in the site's order."""
     local_clock: bool = False
     """The times name no zone, so they may jump for daylight saving."""
-    date_doubt: str = ""
-    """Set if day and month cannot be told apart: the message for whoever needs the date."""
+    time_doubt: str = ""
+    """Set if the times cannot be read, or day and month told apart: the message for whoever needs them."""
     text_columns: dict[str, str] = field(default_factory=dict)
     """Headers of columns that hold no numbers, each with a cell as an example."""
 

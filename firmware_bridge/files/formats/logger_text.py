@@ -38,10 +38,11 @@ def open_tracks(path: Path) -> list[Track]:
 def _toa5_track(head: Head) -> Track:
     """Four header rows: the station, names, units, and how each value was processed."""
     delimiter = (re.findall(r"[,;\t]", head.lines[0]) or [","])[0]
-    _, names, units, *_ = head.rows(delimiter, 0, 4) + [[]] * 2
+    filled = {at: row for at, row in enumerate(head.rows(delimiter, 0, 12)) if any(row)}
+    _, names, units, *_ = [*filled.values(), [], []]
     units += [""] * (len(names) - len(units))
     columns = [column_from(name, unit) for name, unit in zip(names, units, strict=False)]
-    file = DelimitedFile(head, delimiter, Header(columns, 4))
+    file = DelimitedFile(head, delimiter, Header(columns, list(filled)[:4][-1] + 1))
     return file.track([index for index in file.fields.numeric if units[index] != "RN"])
 
 

@@ -49,7 +49,7 @@ def lvm_tracks(head: Head) -> list[Track]:
     file = DelimitedFile(head, delimiter, Header(columns, names_line + 1))
     mark = header.text("Decimal_Separator", 1)
     file.fields.decimal_marks = ["," if mark == "," else "."] * len(columns)
-    file.fields.undecided.clear()
+    file.fields.undecided, file.fields.shows_a_mark = set(), True
     file.fields.numeric.insert(0, 0)  # so that the keys of later segments, in the first cell, are seen
     has_x = header.text("X_Columns", 1) != "No"
     groups: dict[tuple[int, float], list[int]] = {}

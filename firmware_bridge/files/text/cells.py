@@ -4,9 +4,9 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,14 @@ _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eEdD][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _BARE_LINES = re.compile(r"(?:[+-]?[0-9]+(?:[.,][0-9]*|)(?:[eE][+-]?[0-9]+|)\n)*")
+_WORD_LETTER = re.compile(r"[a-cf-zA-CF-Z]")
 _SIGN_TWICE = re.compile(r"[.,][0-9]{3}[.,]")
+# Spellings of time that the compiled reader does not know, each with one that it does.
+_RARE_STAMPS = [
+    (re.compile(r"(\d{4})-?(\d\d)-?(\d\d)[T_ ](\d\d)[-:]?(\d\d)[-:]?(\d\d.*)"), r"\1-\2-\3 \4:\5:\6"),
+    (re.compile(r"[A-Z][a-z]{2} ([A-Z][a-z]{2}) +(\d+) (\S+) (\d{4})"), r"\2-\1-\4 \3"),  # C's ctime
+    (re.compile(r"['\[](\d[^\]]*)\]?"), r"\1"),
+]
 _remembered = lru_cache(maxsize=1024)  # finding a layout asks about the same cells many times
 _STAMP_READERS = {order: StampReader(order) for order in DATE_ORDERS}
 
@@ -49,6 +56,11 @@ def are_bare_numbers(cells: Sequence[str]) -> bool:
     """True of the usual column, which then need not be judged cell by cell."""
     lines = "\n".join(cells) + "\n"
     return _BARE_LINES.fullmatch(lines) is not None and lines.count("\n") == len(cells)
+
+
+def number_like(cells: Iterable[str]) -> Iterator[str]:
+    """Quickly leaves out those with a letter that no number has."""
+    return filterfalse(_WORD_LETTER.search, cells)
 
 
 def is_plain_number(cell: str) -> bool:
@@ -94,7 +106,13 @@ def parse_number(cell: str, decimal_mark: str | None) -> float | None:
 
 def parse_stamp(cell: str, date_order: str = "dmy") -> float:
     """A date, a time of day or both, in seconds; NaN if the cell is none of those."""
-    return _STAMP_READERS[date_order].seconds(cell.strip())
+    read = _STAMP_READERS[date_order].seconds
+    seconds = read(text := cell.strip())
+    if math.isnan(seconds) and len(text) > 7:
+        for spelling, usual in _RARE_STAMPS:
+            if match := spelling.fullmatch(text):
+                return read(match.expand(usual))
+    return seconds
 
 
 @_remembered

@@ -14,7 +14,7 @@ _NUMERIC_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}[./-](\d+)")
 
 
 def names_zone(cell: str) -> bool:
-    return re.search(r":.*(Z|UTC|[+-]\d\d:?(\d\d)?)$", cell) is not None
+    return re.search(r":.*(Z|UTC|GMT|[+-]\d\d?:?(\d\d)?)$", cell) is not None
 
 
 def _stated_order(header: str) -> str | None:

@@ -71,6 +71,14 @@ class DelimitedFile:
         if not rows:
             raise SpanwatchError(f"{self.path}: there are no rows of numbers in it.")
         self.fields = type_fields(columns, rows, self._last_rows, delimiter, self.path)
+        if not self.fields.named and any(above):
+            self._take_aliases([line for line in head.lines[: self._first_line] if line.strip()][-1])
+
+    def _take_aliases(self, line_above: str) -> None:
+        """`# az sg1` above `1.5,2.5` may name the columns, or be a title."""
+        words, columns = re.split(r"[\s,;]+", line_above.strip("#%/ \t")), self.fields.columns
+        if len(words) == len(columns):
+            columns[:] = [column._replace(alias=word) for column, word in zip(columns, words, strict=True)]
 
     def _samples(self, rows: list[Row]) -> list[Row]:
         return [row for row in rows if any(row) and not is_comment(row) and row[0] not in self._preamble]
@@ -93,7 +101,7 @@ class DelimitedFile:
             rate_hz,
             positional=not fields.named,
             local_clock=fields.local_clock,
-            date_doubt=fields.date_doubt,
+            time_doubt=fields.time_doubt,
             text_columns=fields.text,
         )
 
@@ -101,7 +109,7 @@ class DelimitedFile:
         """`wanted` are indices of fields."""
         fields = self.fields
         # Words in the first cell, such as "Total", show a line that is no sample, wanted or not.
-        roles = {0: CHECK_NUMBER} if 0 in fields.numeric else {}
+        roles = {0: CHECK_NUMBER} if 0 in fields.numeric or fields.counts_rows else {}
         roles |= {index: slot for slot, index in enumerate(wanted)} | fields.time_roles
         new_parser = partial(
             RowParser,

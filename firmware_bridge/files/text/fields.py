@@ -1,12 +1,13 @@
 """What each field of a delimited recording is, judged from the file's first rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.columns import Column, numbered_columns
+from firmware_bridge.files.columns import Column, column_from, numbered_columns
 from firmware_bridge.files.text import cells as cell_text
 from firmware_bridge.files.text.dates import date_order, names_zone
 from firmware_bridge.files.text.layout import Row
@@ -18,6 +19,7 @@ from firmware_bridge.files.time_columns import (
     refuse_spectrum,
     time_scale,
 )
+from firmware_bridge.units import parse_unit
 
 _TYPED_ROWS = 40
 
@@ -31,13 +33,17 @@ class Fields:
     """A line with fewer fields was cut off."""
     undecided: set[int] = field(default_factory=set)
     """Fields with cells such as 1.250 that nothing explains."""
+    shows_a_mark: bool = True
+    """Otherwise the first rows hold only whole numbers, and the decimal marks are a guess."""
+    counts_rows: bool = False
+    """The first field is a row number."""
     numeric: list[int] = field(default_factory=list)
     text: dict[str, str] = field(default_factory=dict)
     time_roles: dict[int, int] = field(default_factory=dict)
     """The fields whose sum is a row's time: one, or a date and a time of day."""
     time_scale: TimeScale = field(default_factory=TimeScale)
     date_order: str = "dmy"
-    date_doubt: str = ""
+    time_doubt: str = ""
     local_clock: bool = False
 
 
@@ -105,8 +111,11 @@ def type_fields(
         for index in fields.numeric
         if fields.decimal_marks[index] is None and any(map(cell_text.is_ambiguous, samples[index]))
     }
+    fields.shows_a_mark = any("." in cell or "," in cell for at in fields.numeric for cell in samples[at])
     if not _take_stamps(fields, stamps, samples, last_rows):
         _take_numeric_time(fields, samples, where)
+    if not fields.time_roles:
+        fields.time_doubt = _unread_times(fields.text)
     # An unnamed column beside named ones is a row number, or what a trailing separator leaves.
     fields.numeric = [index for index in fields.numeric if columns[index].header]
     # Remarks at the end of a row are often left out.
@@ -114,10 +123,14 @@ def type_fields(
     return fields
 
 
+def _has_clock(stamp: str) -> bool:
+    return ":" in stamp or cell_text.parse_stamp(stamp) % 86400 > 0
+
+
 def _take_stamps(
     fields: Fields, stamps: list[int], samples: list[list[str]], last_rows: Callable[[], list[Row]]
 ) -> bool:
-    clocks = [index for index in stamps if ":" in samples[index][0]]
+    clocks = [index for index in stamps if _has_clock(samples[index][0])]
     if not stamps or (not clocks and len(set(samples[stamps[0]])) < len(samples[stamps[0]])):
         return False  # a date that repeats from row to row says nothing of the rate
     chosen = clocks[:1] or stamps[:1]
@@ -125,7 +138,7 @@ def _take_stamps(
         chosen = [index for index in stamps if index not in clocks][:1] + chosen
     fields.time_roles = dict.fromkeys(chosen, TIME_STAMP)
     date = chosen[0]
-    fields.date_order, fields.date_doubt = date_order(
+    fields.date_order, fields.time_doubt = date_order(
         fields.columns[date].header, samples[date], lambda: _cells(last_rows(), date)
     )
     fields.local_clock = not names_zone(samples[chosen[-1]][0])
@@ -141,14 +154,30 @@ def _take_numeric_time(fields: Fields, samples: list[list[str]], where: object) 
         is_axis = index == 0 and len(fields.numeric) > 1 and is_even_ramp(values)
         if is_axis and fields.named:
             refuse_spectrum(column, where)
+        fields.counts_rows |= is_axis and values[1] - values[0] == 1 == values[-1] - values[-2]
         is_unnamed_axis = is_axis and not (fields.named and column.header)
-        scale = time_scale(Column("time", "time") if is_unnamed_axis else column, values)
-        if scale is None:
+        if is_unnamed_axis or (is_axis and parse_unit(column.unit, "time")):
+            column = Column("time", "time", column.unit)
+        if (scale := time_scale(column, values)) is None:
             continue
         fields.numeric.remove(index)
-        is_row_number = is_unnamed_axis and values[0] in (0, 1) and values[1] - values[0] == 1
-        if is_row_number:
+        if is_unnamed_axis and fields.counts_rows and values[0] in (0, 1):
             _take_numeric_time(fields, samples, where)
         else:
             fields.time_roles, fields.time_scale = {index: TIME_NUMBER}, scale
         return
+
+
+def _unread_times(text_columns: dict[str, str]) -> str:
+    """To go on without them would hide the file's gaps and its rate."""
+    for header, cell in text_columns.items():
+        if (
+            may_be_time(column_from(header))
+            and re.search(r"\d[:.,]\d", cell)
+            and "zone" not in header.lower()
+        ):
+            return (
+                f'the times in column "{header}", such as "{cell}", cannot be read. Save them as seconds or '
+                "as 2024-01-31 09:15:07.010, or rename the column to take the rows as evenly spaced."
+            )
+    return ""

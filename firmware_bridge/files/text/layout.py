@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import filterfalse, islice, zip_longest
 from typing import NamedTuple
 
 from firmware_bridge.errors import SpanwatchError
@@ -19,6 +19,8 @@ _COMMENT = re.compile(r"\s*(#|//|%|```)")
 _SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|sum|summe|mean|average|avg|min(imum)?|max(imum)?|std ?dev):?", re.IGNORECASE
 )
+# No channel has these, but they show a row of units all the same.
+_OTHER_UNIT = re.compile(r"[\[(].*|raw|m?bar|hpa|k?hz|%\s?rh|[dmyh]{2,4}[-/.:][dmyhs].*", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -104,11 +106,15 @@ def _is_words(cell: str) -> bool:
     return not is_missing(cell) and not is_value(cell)
 
 
+def _usual_width(rows: list[Row]) -> int:
+    """Of the widest rows, less the odd one in which two lines ran together."""
+    return sorted(map(len, rows))[-1 - len(rows) // 5]
+
+
 def _value_columns(rows: list[Row]) -> list[int]:
     """The columns that hold numbers or times well below any title."""
-    sample = sorted(rows[len(rows) // 2 :][:_SAMPLE_ROWS], key=len)
-    # Two lines that ran together must not add columns.
-    counts = islice(map(_count_cells, _columns(sample)), len(sample[-1 - len(sample) // 5]))
+    sample = rows[len(rows) // 2 :][:_SAMPLE_ROWS]
+    counts = islice(map(_count_cells, _columns(sample)), _usual_width(sample))
     return [index for index, (values, words) in enumerate(counts) if values >= max(1, words)]
 
 
@@ -132,7 +138,8 @@ def _first_data_row(rows: list[Row], value_columns: list[int]) -> int:
 
 def _is_units(row: Row) -> bool:
     cells = [cell for cell in row if cell]
-    known = sum(cell[0] in "[(" or not tidy_unit(cell) or bool(parse_unit(tidy_unit(cell))) for cell in cells)
+    units = map(tidy_unit, filterfalse(_OTHER_UNIT.fullmatch, cells))
+    known = len(cells) - sum(bool(unit) and not parse_unit(unit) for unit in units)
     return 2 * known >= len(cells)
 
 
@@ -189,11 +196,31 @@ def find_header(rows: Sequence[Row], delimiter: str, where: object) -> Header:
     names = _uncommented(filled[top], delimiter)
     below = [_uncommented(row, delimiter) for row in filled[top + 1 : start]]
     units = next((row for row in below if _is_units(row) and not any(map(is_value, row))), [])
+    if not units and top and all(parse_unit(tidy_unit(_cell(filled[top - 1], at))) for at in value_columns):
+        units = filled[top - 1]
     # A first row with a word among its numbers is data all the same.
     while start > top + 1 and _is_dirty_data(filled[start - 1], value_columns):
         start -= 1
+    if delimiter == " ":
+        names = _rejoined(names, _usual_width(filled[start:] or [names]), where)
     columns = [column_from(name, _cell(units, index)) for index, name in enumerate(names)]
     return Header(columns, places[start] if start < len(places) else len(rows))
+
+
+def _rejoined(words: Row, width: int, where: object) -> Row:
+    """Blanks separate the cells, but may also stand inside a name, as in `Time (s)`."""
+    names: Row = []
+    for word in words:
+        if len(words) > width and names and word.startswith(("(", "[")):
+            names[-1] += f" {word}"
+        else:
+            names.append(word)
+    if len(names) > width:
+        raise SpanwatchError(
+            f"{where}: the header has {len(names)} words, but the rows have {width} cells. Put quotes around "
+            "a name that holds a blank, or save the file with commas or tabs between the cells."
+        )
+    return names
 
 
 def _is_dirty_data(row: Row, value_columns: list[int]) -> bool:

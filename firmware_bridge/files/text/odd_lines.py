@@ -66,14 +66,15 @@ class OddLineReader:
         if is_comment(row) or is_summary(row) or row[0] in self._preamble:
             return True
         # Where rows have times, a sample that a message replaced still shows as a hole.
-        time_cells = [row[index] if index < len(row) else row[0] for index in self._fields.time_roles]
+        places = list(self._fields.time_roles) or [0] * self._fields.counts_rows
+        time_cells = [row[index] if index < len(row) else row[0] for index in places]
         return any(not is_missing(cell) and not re.search(r"\d", cell) for cell in time_cells)
 
     def _number(self, row: Row, index: int, where: str) -> float | None:
-        mark = self._fields.decimal_marks[index]
-        if is_ambiguous(row[index]) and (
-            index in self._fields.undecided or (mark is None and "," in row[index])
-        ):
+        fields = self._fields
+        mark = fields.decimal_marks[index]
+        is_unforeseen = (mark is None or not fields.shows_a_mark) and (mark or ".") not in row[index]
+        if is_ambiguous(row[index]) and (index in fields.undecided or is_unforeseen):
             raise ambiguity_error(row[index], where)
         return parse_number(row[index], mark)
 

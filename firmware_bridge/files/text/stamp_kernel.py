@@ -169,14 +169,15 @@ class StampReader:
         return at
 
     def _read_zone(self, text: cython.p_const_uchar, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-        """Z, UTC, +01, +0100, +01:00 or nothing; seconds ahead of UTC into `integer`."""
+        """Z, +01, +0100, GMT+01:00, a name or nothing; seconds ahead of UTC into `integer`."""
         self.integer = 0
         word: cython.Py_ssize_t = at + (text[at] == ord(" ") and self.may_hold_blanks)
+        letters: cython.Py_ssize_t = 0
+        while ord("A") <= text[word + letters] <= ord("Z"):
+            letters += 1
+        if 3 <= letters <= 4 or (letters == 1 and text[word] == ord("Z")):
+            at = word = word + letters
         sign: cython.int = text[word]
-        if sign == ord("Z"):
-            return word + 1
-        if sign == ord("U") and text[word + 1] == ord("T") and text[word + 2] == ord("C"):
-            return word + 3
         if sign != ord("+") and sign != ord("-"):
             return at
         at = self._read_integer(text, word + 1)

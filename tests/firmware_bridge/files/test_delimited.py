@@ -1,7 +1,9 @@
 import gzip
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from firmware_bridge.block import ChannelSpec
 from firmware_bridge.errors import SpanwatchError
+from firmware_bridge.files.summary import inspect_file
 from firmware_bridge.files.text import delimited
 from tests.support.recordings import ACCELERATION, START_S, STRAIN, Reading, csv_text, signal, stamps
 
@@ -85,6 +88,30 @@ def test_reads_may_end_anywhere(save, monkeypatch, line_end):
         assert (reading.holes, reading.notes) == ([], [(248, 'a.csv line 250: no number for "az"')])
 
 
+@pytest.mark.parametrize("row", range(10, 48, 4))
+def test_two_lines_that_ran_together_leave_the_header_alone(save, row):
+    lines = csv_text("az,sg1", *VALUES.T[::-1]).splitlines()
+    lines[row] += ",1,2,3,4"
+    expected = VALUES.copy()
+    expected[row - 1] = np.nan
+    assert_array_equal(Reading(save("\n".join(lines) + "\n"), BOTH).values, expected)
+
+
+@pytest.mark.parametrize(("header", "column"), [("SG11", "SG1-1"), ("sg1.2", "sg12"), ("X", "X-")])
+def test_a_name_does_not_find_another_gauge(save, header, column):
+    with pytest.raises(SpanwatchError, match="there is no column"):
+        Reading(save(f"{header},az\n1,2\n"), [ChannelSpec("gauge", column, "microstrain")])
+
+
+def test_the_kernels_read_the_same_uncompiled(save, tmp_path):
+    package = Path(delimited.__file__).parents[2]
+    shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("*.so"))
+    path = save(with_line(CLEAN, 9, '"31-Jan-2024 09:15:07.07 UTC", +1.2345678901234567E+01,NAN'))
+    script = "import sys, firmware_bridge.files.summary as m; print(m.inspect_file(sys.argv[1]))"
+    plain = subprocess.check_output([sys.executable, "-c", script, path], cwd=tmp_path, text=True)
+    assert plain == f"{inspect_file(path)}\n"
+
+
 def test_gzip(save):
     assert_array_equal(Reading(save(gzip.compress(CLEAN.encode()), "a.csv.gz"), BOTH).values, VALUES)
 
@@ -105,6 +132,11 @@ def test_gzip(save):
         ('"Plot Title: 7"\n"#","Date Time, GMT-05:00","sg1"\n1,01/31/24 09:15:07.00 AM,5.5\n', [5.5]),
         ("Time;sg1\n31.01.2024 09:15:07,00;1,5\n31.01.2024 09:15:07,01;2,5\n", [1.5, 2.5]),
         ("2024-01-31 09:15:07.00 1.5\n2024-01-31 09:15:07.01 2.5\n", [1.5, 2.5]),
+        ("Time (s) az [g] sg1 (um/m)\n0.00 9 1.5\n0.01 9 2.5\n", [1.5, 2.5]),
+        ("# az sg1 air\n9,1.5,20\n9,2.5,20\n", [1.5, 2.5]),
+        ("t,sg1,a,b\nhh:mm,um/m,counts,bar\n0.00,1.5,1,2\n0.01,2.5,1,2\n", [1.5, 2.5]),
+        ("Scan,sg1\nZero,478\n" + "".join(f"{at},1.5\n" for at in range(9)) + "Scans,9\nEnd\n", [1.5] * 9),
+        ('"TOA5"\n\n"TIMESTAMP","sg1"\n"TS","um/m"\n"","Smp"\n"2024-01-31 09:15:07",1.5\n', [1.5]),
         (",sg1\n0,5.5\n1,6.5\n", [5.5, 6.5]),
         ("# t sg1\n0.00   1.5\n0.01  2.5\n", [1.5, 2.5]),
         ("".join(f"  {at / 100:.7e}  {at % 3}\n" for at in range(6)), [0, 1, 2, 0, 1, 2]),
@@ -180,6 +212,11 @@ def test_a_run_of_empty_rows_is_a_gap_where_no_times_would_show_it(save):
         ("sg1\taz\n1,234\t5,678\n2,345\t6,789\n", 'line 2: "1,234" could be a decimal'),
         ("az;sg1\n1;1.250\n2;900\n", 'line 2: "1.250" could be a decimal'),
         ("t;sg1\n0.01;12,345\n0.02;12,346\n", 'line 2: "12,345" could be a decimal'),
+        ("az;sg1\n" + "0;0\n" * 200 + "1;12.345\n", 'line 202: "12.345" could be a decimal'),
+        ("Deck Z sg1 Pier\n1 2 3\n1 2 3\n", "the header has 4 words, but the rows have 3"),
+        ("s,mm/m\nt,sg1\n0.00,1.5\n0.01,2.5\n", "is in mm/m"),
+        (CLEAN.replace("um/m", "counts"), "scale"),
+        ("Time,sg1\n0 days 00:00:00.01,1.5\n", 'such as "0 days 00:00:00.01", cannot be read'),
         ("sg1,az\nlow,1\nhigh,2\n", "holds text"),
         (csv_text("Frequency (Hz),sg1", range(300), VALUES[:, 0]), "spectrum"),
         ("x" * (3 << 20), "longer than"),

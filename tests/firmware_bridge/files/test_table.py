@@ -19,6 +19,7 @@ CLEAN = "study,depth (mm),fy (MPa)\nref 1,168.8,1302.5\nref 2,200,\n#3,90.25,355
         CLEAN.replace(",", ";").replace("1302.", "1x302.").replace(".", ",").replace("x", "."),
         CLEAN.replace("1302.5", '"1,302.5"').replace("200,", "200,-"),
         CLEAN.replace(" (mm)", "").replace(" (MPa)", "\n,mm,MPa").upper(),
+        CLEAN.replace("ref ", "ref\xa0"),
         CLEAN.replace(",", "\t").replace("ref 2", "# a note\nref 2"),
     ],
 )
@@ -41,6 +42,7 @@ def test_units_are_converted(save):
 def test_names_that_differ_by_a_prime_or_case_are_distinct(save):
     table = read_table(save("A_s,A_s',d,D\n1,2,3,4\n"))
     assert [table.find(name) for name in ("a s", "A_s'", "d", "D", "b")] == [0, 1, 2, 3, None]
+    assert [table.find(name) for name in ("A_s\u2032", "A_s\u2019", "D\u2032")] == [1, 1, None]
 
 
 @pytest.mark.parametrize(
@@ -73,3 +75,5 @@ def test_written_text_stays_text_and_numbers_stay_numbers():
     out = io.StringIO()
     write_table(out, ["=a", "b"], [["=1+1", -1.5], ["-2", np.nan], ["@x,y", None], ["-", np.float32(0.5)]])
     assert out.getvalue() == "'=a,b\n'=1+1,-1.5\n-2,\n\"'@x,y\",\n-,0.5\n"
+    write_table(out := io.StringIO(), ["a", "b"], [["lab 1-5", " =1"], ["x", "y"]])
+    assert out.getvalue() == "a,b\nlab 1-5,' =1\nx,y\n"

@@ -31,6 +31,7 @@ def timed(times, header="time", values=VALUES):
         ("Time (s)", SECONDS, 0),
         ("time_ms", np.arange(ROWS) * 10, 0),
         ("t [µs]", np.arange(ROWS) * 10_000, 0),
+        ("Messzeit [ms]", np.arange(ROWS) * 10, 0),
         ("timestamp", START_S + SECONDS, START_S),
         ("Time", int(START_S) * 10**9 + np.arange(ROWS) * 10**7, START_S),
         ("Date/Time", 45322 + (33307 + SECONDS) / 86400, START_S),
@@ -65,6 +66,15 @@ def test_midnight_shows_the_order_of_a_date(save):
     reading = Reading(save(timed([f"01/{stamp[8:10]}/2024 {stamp[11:]}" for stamp in moments])))
     assert reading.holes == []
     assert reading.times_s[0] == np.datetime64("2024-01-02T23:59:45").astype(float)
+
+
+@pytest.mark.parametrize("lost", [0, 700])
+def test_a_time_of_day_goes_on_past_midnight(save, lost):
+    seconds = SECONDS + lost / 100 * (SECONDS >= 10)
+    times = [stamp[11:] for stamp in stamps(seconds, np.datetime64("2024-01-02T23:59:50"))]
+    reading = Reading(save(timed(times)))
+    assert reading.holes == [(1000, lost)] * bool(lost)
+    assert_allclose(reading.times_s, 86390 + seconds, rtol=0, atol=1e-6)
 
 
 def test_missing_rows_are_holes(save):
