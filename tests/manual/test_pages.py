@@ -1,4 +1,4 @@
-"""What holds for every page: its links, commands, options and extras exist."""
+"""What holds for every page: its links, commands, options, extras and files exist."""
 
 import re
 
@@ -84,9 +84,11 @@ def test_the_readme_lists_every_page():
     assert [page for page in PAGES[1:] if page not in read("README.md")] == []
 
 
-def test_every_path_on_the_architecture_page_exists():
-    paths = [span for span in code_spans("docs/architecture.md") if re.fullmatch(r"\w+/[\w/.]+", span)]
-    assert paths
+@pytest.mark.parametrize("page", PAGES)
+def test_every_file_of_the_checkout_that_is_named_exists(page):
+    folders = "benchmarks|converters|edge_runtime|examples|firmware_bridge|integrations|tests|trainer"
+    paths = re.findall(rf"(?<![\w/])(?:{folders}|spanwatch(?=/cli|/\w+\.py))/[\w/.-]*\w", read(page))
+    paths += [f"benchmarks/{name}.py" for name in re.findall(r"-m\s+benchmarks\.(\w+)", read(page))]
     assert [path for path in paths if not (CHECKOUT / path).exists()] == []
 
 
