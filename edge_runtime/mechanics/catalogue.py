@@ -1,7 +1,7 @@
 """Rolled sections by name."""
 
 import re
-from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from edge_runtime.mechanics.sections import Section, rolled_section
@@ -26,9 +26,9 @@ def find_section(name: str) -> Section:
     key = name.upper()
     for pattern, replacement in _SPELLINGS:
         key = re.sub(pattern, replacement, key)
-    for listed, sizes in _rows():
-        if listed.upper() == key:
-            return _section(listed, sizes)
+    _, found, rest = _listing().upper().partition(f"\n{key},")
+    if found and "," not in key:
+        return _section(key, rest.partition("\n")[0])
     if re.match(_OTHER_SHAPES, key):
         raise SpanwatchError(
             f'section "{name}" is not covered: only {", ".join(FAMILIES)} shapes and welded I-sections are. '
@@ -48,11 +48,15 @@ def family_sections(family: str) -> dict[str, Section]:
     return sections
 
 
-def _rows() -> Iterator[list[str]]:
-    for file in ("sections_inch.csv", "sections_mm.csv"):
-        for line in Path(__file__).with_name(file).read_text("ascii").splitlines():
-            if not line.startswith("#"):
-                yield line.split(",", 1)
+@cache
+def _listing() -> str:
+    """Kept as text, which is smaller than its rows and as quick to search."""
+    files = ("sections_inch.csv", "sections_mm.csv")
+    return "".join(Path(__file__).with_name(file).read_text("ascii") for file in files)
+
+
+def _rows() -> list[list[str]]:
+    return [line.split(",", 1) for line in _listing().splitlines() if not line.startswith("#")]
 
 
 def _section(name: str, sizes: str) -> Section:

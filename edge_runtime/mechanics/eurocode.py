@@ -63,11 +63,10 @@ def compression(member: SteelMember) -> Resistance:
 def column_reductions(member: SteelMember) -> tuple[Floats, Floats]:
     """Chi about the major and minor axes. Torsional buckling (6.3.1.4) shares the minor axis's curve."""
     squash_mpa = member.fy_mpa * _effective_area_share(member)
-    torsional_mpa = np.where(member.torsion_mm > member.minor_mm, member.torsional_buckling_mpa(), np.inf)
     major, minor = _column_curves(member)
     return (
         reduction(squash_mpa / member.euler_major_mpa(), major),
-        reduction(squash_mpa / np.minimum(member.euler_minor_mpa(), torsional_mpa), minor),
+        reduction(squash_mpa / np.minimum(member.euler_minor_mpa(), member.torsional_buckling_mpa()), minor),
     )
 
 
@@ -103,7 +102,7 @@ def bending_minor(member: SteelMember) -> Resistance:
 
 
 def interaction(member: SteelMember) -> list[Equation]:
-    """Eqs. 6.61 and 6.62 with Annex B, the cross-section, and lateral buckling unrelieved by tension."""
+    """Eqs. 6.61 and 6.62 with Annex B, the cross-section, and the moments unrelieved by an axial force."""
     major, minor = bending_major(member), bending_minor(member)
     stable_minor = Resistance(tuple(state._replace(factor=1 / member.gamma_m1) for state in minor.states))
     chi_major, chi_minor = column_reductions(member)
@@ -113,8 +112,7 @@ def interaction(member: SteelMember) -> list[Equation]:
         Equation(COMPRESSION, (_column(member, chi_minor), major, stable_minor), 1.0, kzy, kzz),
         _section_equation(member, COMPRESSION, Resistance((_yielding(member),))),
         _section_equation(member, TENSION, tension(member)),
-        Equation(COMPRESSION, (compression(member), major, minor), axial=0.0, minor=Coefficient(0.0)),
-        Equation(TENSION, (tension(member), major, minor), axial=0.0),
+        Equation(TENSION, (tension(member), major, minor), axial=0.0, from_ratio=-np.inf),
     ]
 
 

@@ -65,11 +65,10 @@ def conclude(site: Site, evidence: Evidence, health_channels: Iterable[int]) -> 
 def _member_reasons(site: Site, findings: bytes) -> list[str]:
     reasons = []
     for member, bits in zip(site.members, findings, strict=True):
-        margin = f", or within its error of {member.beta_margin:g}" if member.beta_margin else ""
         texts = {
             found.OVERLOADED: "overload, dcr is above 1",
             found.LATCHED: _NOT_ACKNOWLEDGED,
-            found.LOW_BETA: f"beta is under the target of {site.target_beta:g}{margin}",
+            found.LOW_BETA: f"beta is under the target of {site.target_beta:g}",
             found.WORN_OUT: "fatigue, miner is above 1",
             found.LOW_FATIGUE_BETA: f"fatigue_beta is under the target of {site.fatigue_target_beta or 0:g}",
             found.DEFLECTED: f"deflection is above the limit of {member.deflection_limit_mm or 0:g} mm",

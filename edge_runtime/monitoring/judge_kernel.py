@@ -65,7 +65,7 @@ class Judge:
     deflection_limit: cython.double[::1]
     mpa_per_microstrain: cython.double[::1]
     fatigue_terms: cython.double[:, ::1]
-    least_beta: cython.double[::1]
+    target_beta: cython.double
     fatigue_target_beta: cython.double
     member_names: list
     channel_names: list
@@ -89,7 +89,7 @@ class Judge:
         self.deflection_limit = np.array([member.deflection_limit_mm or np.inf for member in members], float)
         self.mpa_per_microstrain = np.array([member.mpa_per_microstrain for member in members], float)
         self.fatigue_terms = np.array(fatigue_terms, float).reshape(-1, 2)
-        self.least_beta = np.array([site.target_beta + member.beta_margin for member in members], float)
+        self.target_beta = site.target_beta
         self.fatigue_target_beta = -INFINITY if site.fatigue_target_beta is None else site.fatigue_target_beta
 
     def bind(self, strength: Any, fatigue: Any, spectra: Any) -> None:
@@ -150,7 +150,7 @@ class Judge:
     @cython.cfunc
     @cython.exceptval(check=False)
     def strength_findings(self, member: cython.Py_ssize_t) -> cython.uchar:
-        found: cython.uchar = LOW_BETA * (self.betas[member] < self.least_beta[member])
+        found: cython.uchar = LOW_BETA * (self.betas[member] < self.target_beta)
         found |= OVERLOADED * (self.dcrs[member] > 1)
         if self.betas[member] != self.betas[member] or self.dcrs[member] != self.dcrs[member]:
             found |= UNMEASURED

@@ -46,22 +46,22 @@ class StrengthAssessor:
         self.bundle_hashes: dict[str, str] = {}
         self.model_bytes = 0
         self._table: TableAssessor | None = None
+        self._gauges = self._new_gauge_demands()
+        self._combined = {
+            index: Interaction(site, index, cases, self._rows[index].start, self)
+            for index, cases in enumerate(self.cases)
+            if isinstance(cases, Combined)
+        }
         self._judge = self._new_judge(self._load_models() if use_network and counts else None)
         self.beta, self.pf, self.source = self._judge.beta, self._judge.pf, self._judge.source
-        self._gauges = self._new_gauge_demands()
-        self._combined = [
-            (Interaction(site, index, cases, rows.start, self), rows)
-            for index, (cases, rows) in enumerate(zip(self.cases, self._rows, strict=True))
-            if isinstance(cases, Combined)
-        ]
         self.set_resistance_factors(self.resistance_factors)
 
     def assess(self, window: Window) -> None:
         """Fills every array. A member with no good sample gets NaN, and no source."""
         self._gauges.load(window.extremes)
-        for interaction, rows in self._combined:
+        for index, interaction in self._combined.items():
             interaction.load(window.values, window.length)
-            self._judge.forget(rows.start, rows.stop)
+            self._judge.forget(self._rows[index].start, self._rows[index].stop)
         self._judge.judge()
         if self._table is not None:
             self._table.refine(window, self, self.resistance_factors)
@@ -69,7 +69,7 @@ class StrengthAssessor:
     def check_overload(self, window: Window) -> None:
         """Fills all but `beta`, `pf` and `source`."""
         self._gauges.load(window.extremes)
-        for interaction, _ in self._combined:
+        for interaction in self._combined.values():
             interaction.check(window.values, window.length)
 
     def set_resistance_factors(self, factors: NDArray[np.float64]) -> None:
@@ -114,11 +114,10 @@ class StrengthAssessor:
         return network
 
     def _new_judge(self, network: DualHead | None) -> Judge:
-        covs = np.array([(member.permanent_cov, member.live_cov) for member in self.site.members]).reshape(
-            -1, 2
-        )
+        covs = np.reshape([(member.permanent_cov, member.live_cov) for member in self.site.members], (-1, 2))
         in_domain = network.knows(*covs.T) if network else np.zeros(len(covs))
-        return Judge(self.margins, self._first_cases, in_domain, network)
+        series = {index: interaction.solve for index, interaction in self._combined.items()}
+        return Judge(self.margins, self._first_cases, in_domain, network, series)
 
     def _new_gauge_demands(self) -> GaugeDemands:
         places, constants, limit_states = [], [], []

@@ -9,13 +9,19 @@ from numpy.typing import NDArray
 from edge_runtime.mechanics import checks
 from edge_runtime.mechanics.sections import Floats
 from edge_runtime.mechanics.steel_member import Equation, SteelMember
-from edge_runtime.reliability.resistance_law import Scatter, lognormal_laws, steel_laws, stiffness_nodes
+from edge_runtime.reliability.resistance_law import (
+    MEDIAN_NODE,
+    Scatter,
+    lognormal_laws,
+    steel_laws,
+    stiffness_nodes,
+)
 from edge_runtime.site.member import Member
 from firmware_bridge.errors import SpanwatchError
 
 RATED = "rated resistance"
 RATED_COV = 0.15
-AXIAL_SHARES, MINOR_SHARES = 17, 9
+AXIAL_SHARES, MINOR_SHARES = 9, 5
 
 
 class OneGauge(NamedTuple):
@@ -29,7 +35,7 @@ class OneGauge(NamedTuple):
 
 
 class Combined(NamedTuple):
-    """A case for each interaction equation and each sign of the moments, in units of design resistance."""
+    """A case for each interaction equation and each sign of the moments."""
 
     equations: list[Equation]
     moment_signs: NDArray[np.float64]
@@ -39,8 +45,19 @@ class Combined(NamedTuple):
     permanent_mpa: NDArray[np.float64]
     """Axial, major and minor."""
     permanent_at_gauges_mpa: NDArray[np.float64]
+    scatter: Scatter
+    resistances_mpa: NDArray[np.float64]
+    """[equations, 3, stiffness nodes], nominal."""
     mixed_laws: NDArray[np.float64]
-    """[equations, axial force's share of the demand, minor moment's share of the rest, WIDTH]."""
+    """[equations, axial force's share of the demand, minor moment's share of the rest, WIDTH].
+
+    In units of the resistances at the median node.
+    """
+
+    @property
+    def factors(self) -> NDArray[np.float64]:
+        """[equations, 3, 3]: the start, slope and cap of the factor on each ratio."""
+        return np.array([((each.axial, 0, np.inf), each.major, each.minor) for each in self.equations])
 
     @property
     def case_count(self) -> int:
@@ -60,9 +77,9 @@ def member_cases(member: Member) -> OneGauge | Combined:
         raise SpanwatchError(place + str(error).removeprefix(place)) from None
 
 
-def mixed_resistance(shares: Floats, over_design: Floats) -> Floats:
+def mixed_resistance(shares: Floats, resistances: Floats) -> Floats:
     """What an interaction equation resists, given each kind of stress's share and resistance along axis 0."""
-    return 1 / sum(share / resistance for share, resistance in zip(shares, over_design, strict=True))
+    return 1 / sum(share / resistance for share, resistance in zip(shares, resistances, strict=True))
 
 
 def _rated(member: Member) -> OneGauge:
@@ -102,21 +119,24 @@ def _combined(member: Member, steel: SteelMember, scatter: Scatter) -> Combined:
     shares = (axial, (1 - axial) * (1 - minor), (1 - axial) * minor)
 
     interaction = checks.CODES[member.code].interaction
-    equations, stiffness = interaction(steel), stiffness_nodes(scatter)
-    laws = []
-    for nominal, varied in zip(equations, interaction(steel._replace(stiffness=stiffness)), strict=True):
-        pairs = zip(varied.resistances, nominal.resistances, strict=True)
-        over_design = [
-            np.broadcast_to(each.nominal_mpa / at.design_mpa, stiffness.shape) for each, at in pairs
-        ]
-        laws.append(steel_laws(mixed_resistance(shares, over_design), scatter))
+    stiffness = stiffness_nodes(scatter)
+    resistances_mpa = np.array(
+        [
+            [np.broadcast_to(each.nominal_mpa, stiffness.shape) for each in equation.resistances]
+            for equation in interaction(steel._replace(stiffness=stiffness))
+        ],
+        float,
+    )
+    relative = resistances_mpa / resistances_mpa[..., [MEDIAN_NODE]]
     return Combined(
-        equations,
+        interaction(steel),
         np.array(list(product((1.0, -1.0), (1.0, -1.0) if biaxial else (1.0,)))),
         np.linalg.pinv(layout) * member.mpa_per_microstrain,
         permanent_mpa,
         layout @ permanent_mpa,
-        np.array(laws),
+        scatter,
+        resistances_mpa,
+        np.array([steel_laws(mixed_resistance(shares, each), scatter) for each in relative]),
     )
 
 
@@ -126,7 +146,7 @@ def _gauge_layout(member: Member, steel: SteelMember) -> NDArray[np.float64]:
     heights = np.array(member.gauge_heights_mm or [half_depth_mm, -half_depth_mm]) / half_depth_mm
     offsets = np.array(member.gauge_offsets_mm or 0 * heights) / half_width_mm
     for key, places, limit_mm in (("heights", heights, half_depth_mm), ("offsets", offsets, half_width_mm)):
-        if np.abs(places).max() > 1.02:
+        if not np.abs(places).max() <= 1.02:
             raise SpanwatchError(
                 f"gauge_{key}_mm is measured from the centroid, so must be within {limit_mm:.0f} mm."
             )

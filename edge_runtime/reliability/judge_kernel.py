@@ -13,11 +13,15 @@ from edge_runtime.reliability import margin_kernel
 
 TOP_BETA = 8.0
 """Beta is reported between this and its negative."""
+SERIES_BAND = 0.4
+"""The network sees only a tangent to a combined member's worst equation, which has cost up to 0.13 near the
+target. Within this of the target, the solver decides."""
 NETWORK, SOLVER = "network", "solver"
 
 _TOP = cython.declare(cython.double, TOP_BETA)
 _EXCESS = cython.declare(cython.double, margin_kernel.ESTIMATE_EXCESS)
 _SATURATED = cython.declare(cython.double, margin_kernel.BETA_LIMIT)
+_SERIES_BAND = cython.declare(cython.double, SERIES_BAND)
 _NAN = cython.declare(cython.double, float("nan"))
 
 
@@ -27,6 +31,7 @@ class Judge:
     """Member m has the cases from `first_cases[m]` up to `first_cases[m + 1]`; the worst one governs.
 
     `network` is a `DualHead`, or None to leave all to the solver. `in_domain` says whose load CoVs it knows.
+    `series` has the solver of each member whose cases only approximate it.
     """
 
     beta = cython.declare(object, visibility="readonly")
@@ -40,6 +45,7 @@ class Judge:
     asked: cython.uchar[::1]
     estimate: Any
     solve: Any
+    series: dict
     loads: cython.double[:, ::1]
     features: cython.double[:, ::1]
     log_load_per_beta: cython.double[::1]
@@ -54,7 +60,12 @@ class Judge:
     band: cython.double
 
     def __init__(
-        self, margins: Any, first_cases: NDArray[Any], in_domain: NDArray[Any], network: Any
+        self,
+        margins: Any,
+        first_cases: NDArray[Any],
+        in_domain: NDArray[Any],
+        network: Any,
+        series: dict | None = None,
     ) -> None:
         members, cases = len(in_domain), len(margins.loads)
         if len(first_cases) != members + 1 or first_cases[members] != cases or min(first_cases) < 0:
@@ -66,6 +77,7 @@ class Judge:
         self.in_domain = np.array(in_domain, np.uint8) * np.uint8(network is not None)
         self.worst, self.asked = np.zeros(members, np.intp), np.zeros(members, np.uint8)
         self.estimate, self.solve = margins.estimate, margins.solve
+        self.series = series or {}
         self.loads, self.features = margins.loads, margins.features
         self.log_load_per_beta = margins.log_load_per_beta
         self.estimates, self.light_loads = np.zeros(cases), np.full(cases, -1.0)
@@ -101,7 +113,11 @@ class Judge:
             if beta <= _TOP + _EXCESS:
                 beta = self._network_beta(member) if self.asked[member] else _NAN
                 by_network = not isnan(beta)
-                if not by_network:
+                if self.series and member in self.series:
+                    by_network = fabs(beta - self.loads[self.worst[member], 4]) >= _SERIES_BAND
+                    if not by_network:
+                        beta = self._solve_series(member, beta)
+                elif not by_network:
                     beta = self._solve_worst(member)
             self.source[member] = None if isnan(beta) else NETWORK if by_network else SOLVER
             self.betas[member] = _TOP if beta > _TOP else -_TOP if beta < -_TOP else beta
@@ -167,6 +183,18 @@ class Judge:
     @cython.exceptval(check=False)
     def _head(self, member: cython.Py_ssize_t, column: cython.Py_ssize_t) -> cython.double:
         return self.ports_out[0, column] + self.ports_out[1, column] * self.codes_out[member, column]
+
+    @cython.cfunc
+    def _solve_series(self, member: cython.Py_ssize_t, network_beta: cython.double) -> cython.double:
+        """The network's answer fades in over the band's outer half, since a step there could raise beta."""
+        if self.betas[member] < -_TOP:
+            return -_TOP
+        cases = slice(self.first_cases[member], self.first_cases[member + 1])
+        beta: cython.double = self.series[member](np.asarray(self.estimates)[cases])
+        target: cython.double = self.loads[self.worst[member], 4]
+        share: cython.double = 2 * fabs(network_beta - target) / _SERIES_BAND - 1
+        agree: cython.bint = (beta >= target) == (network_beta >= target)
+        return beta + share * (network_beta - beta) if share > 0 and agree else beta
 
     @cython.cfunc
     def _solve_worst(self, member: cython.Py_ssize_t) -> cython.double:

@@ -110,6 +110,14 @@ class Margins:
         beta = normal_kernel.quantile(total)
         return _clamp(side * beta, _BETA_LIMIT)
 
+    def likeliest_load_factors(self) -> tuple[float, float]:
+        """D and Q over their means, at the design point of the row last estimated."""
+        permanent: cython.double = self.multiplier * self.variance / self.permanent if self.variance else 0
+        live: cython.double = (
+            (self.mode + self.scale * self.y) / self._loads[self.row, 2] if self.scale else 1
+        )
+        return 1 + permanent, live
+
     @cython.cfunc
     def _take(self, row: cython.Py_ssize_t) -> cython.void:
         if not 0 <= row < self._laws.shape[0]:

@@ -3,7 +3,7 @@
 
 import cython
 import numpy as np
-from cython.cimports.libc.math import erfc, exp, log, sqrt
+from cython.cimports.libc.math import erfc, exp, fabs, log, log1p, sqrt
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -45,4 +45,16 @@ def quantiles(p: ArrayLike) -> NDArray[np.float64]:
     i: cython.Py_ssize_t
     for i in range(flat.shape[0]):
         flat[i] = quantile(flat[i])
+    return result
+
+
+def standard_gumbels(x: ArrayLike) -> NDArray[np.float64]:
+    """The Gumbel values, of mean 0 and sd 1, that are as likely not to be passed as each element."""
+    result = np.array(x, np.float64, order="C")
+    flat: cython.double[::1] = result.reshape(-1)
+    i: cython.Py_ssize_t
+    for i in range(flat.shape[0]):
+        tail: cython.double = max(cdf(-fabs(flat[i])), 1e-300)
+        reduced: cython.double = -log(-(log1p(-tail) if flat[i] > 0 else log(tail)))
+        flat[i] = 0.779696801233676 * (reduced - 0.5772156649015329)  # sqrt(6) / pi, and Euler's constant
     return result

@@ -1,5 +1,7 @@
 """One member under chosen live stresses, judged as the monitor would judge it, but always by the solver."""
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -10,7 +12,7 @@ from edge_runtime.site.channel import Channel
 from edge_runtime.site.member import Member
 from edge_runtime.site.site import Site
 
-LARGEST_MPA = 32_768.0
+LARGEST_MPA, TOLERANCE_MPA = 32_768.0, 1e-4
 
 
 class MemberProbe:
@@ -20,7 +22,6 @@ class MemberProbe:
         channels = [Channel(name=gauge, kind="strain", unit="microstrain") for gauge in member.gauges]
         site = Site(name="probe", rate_hz=1, window=16, target_beta=target_beta, channels=channels)
         site.members = [member]
-        self._least_beta = target_beta + member.beta_margin
         self.assessor = StrengthAssessor(site, use_network=False)
         self._window = Window(len(channels), 1)
         cases = self.assessor.cases[0]
@@ -35,18 +36,21 @@ class MemberProbe:
         """Whether it is safe. `assessor` then holds the figures."""
         self._window.values[:, 0] = self._window.extremes[:] = self._microstrains @ np.asarray(live_mpa)
         self.assessor.assess(self._window)
-        return bool(self.assessor.beta[0] >= self._least_beta and self.assessor.dcr[0] <= 1)
+        return bool(self.assessor.beta[0] >= self.assessor.site.target_beta and self.assessor.dcr[0] <= 1)
 
     def unsafe_live_mpa(self) -> float:
         """The live stress of least magnitude, of any one kind and either sign, at which it is unsafe."""
         if not self.apply(np.zeros(3)):
             return 0.0
-        limits = (sign * self._limit_mpa(sign * way) for way in np.eye(3)[self.measured] for sign in (1, -1))
-        return min(limits, key=abs)
+        least_mpa = LARGEST_MPA
+        for way, sign in product(np.eye(3)[self.measured], (1, -1)):
+            if not self.apply(sign * way * (abs(least_mpa) - TOLERANCE_MPA)):
+                least_mpa = sign * self._limit_mpa(sign * way, abs(least_mpa))
+        return least_mpa
 
-    def _limit_mpa(self, direction: NDArray[np.float64]) -> float:
-        safe_mpa, unsafe_mpa = 0.0, LARGEST_MPA
-        while unsafe_mpa - safe_mpa > 1e-4:
+    def _limit_mpa(self, direction: NDArray[np.float64], unsafe_mpa: float) -> float:
+        safe_mpa = 0.0
+        while unsafe_mpa - safe_mpa > TOLERANCE_MPA:
             middle_mpa = (safe_mpa + unsafe_mpa) / 2
             if self.apply(middle_mpa * direction):
                 safe_mpa = middle_mpa

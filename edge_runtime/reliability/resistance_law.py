@@ -20,7 +20,8 @@ TERMS = 8
 WIDTH = TERMS + 2
 _FITTED_U = -2.75 - 6.25 * np.cos(np.linspace(0, np.pi, TERMS))  # Chebyshev points from -9 to 3.5
 _RATIO_U = np.linspace(-9.6, 9.6, 129)
-_RATIO_WEIGHTS = np.exp(-(_RATIO_U**2) / 2) / np.exp(-(_RATIO_U**2) / 2).sum()
+NODE_WEIGHTS = np.exp(-(_RATIO_U**2) / 2) / np.exp(-(_RATIO_U**2) / 2).sum()
+MEDIAN_NODE = 64
 
 
 class Scatter(NamedTuple):
@@ -57,20 +58,25 @@ def stiffness_nodes(scatter: Scatter) -> NDArray[np.float64]:
     return np.exp(e_mean - fy_mean + np.sqrt(e_variance + fy_variance) * _RATIO_U)
 
 
-def steel_laws(resistance: Floats, scatter: Scatter) -> NDArray[np.float64]:
-    """[..., WIDTH], from the code's nominal resistance at each of the `stiffness_nodes`."""
+def common_factor(scatter: Scatter) -> tuple[Floats, Floats]:
+    """ln(fy G P), with fy over its nominal value: the mean at each of the nodes, and the variance."""
     fy_mean, fy_variance = log_moments(scatter.fy_bias, scatter.fy_cov)
     geometry_mean, geometry_variance = log_moments(scatter.geometry_bias, scatter.geometry_cov)
     model_mean, model_variance = log_moments(scatter.model_bias, scatter.model_cov)
     ratio_variance = fy_variance + log_moments(1, scatter.e_cov)[1]
     fy_given_ratio = fy_mean - fy_variance / np.sqrt(ratio_variance) * _RATIO_U
-    centres = np.log(resistance) + fy_given_ratio + geometry_mean + model_mean
     variance = fy_variance * (1 - fy_variance / ratio_variance) + geometry_variance + model_variance
+    return fy_given_ratio + geometry_mean + model_mean, variance
 
-    mean = (centres @ _RATIO_WEIGHTS)[..., None]
-    spread = np.sqrt(variance + ((centres - mean) ** 2 @ _RATIO_WEIGHTS)[..., None])
+
+def steel_laws(resistance: Floats, scatter: Scatter) -> NDArray[np.float64]:
+    """[..., WIDTH], from the code's nominal resistance at each of the `stiffness_nodes`."""
+    log_factor, variance = common_factor(scatter)
+    centres = np.log(resistance) + log_factor
+    mean = (centres @ NODE_WEIGHTS)[..., None]
+    spread = np.sqrt(variance + ((centres - mean) ** 2 @ NODE_WEIGHTS)[..., None])
     levels = mean + spread * _FITTED_U
     scores = (levels[..., None] - centres[..., None, :]) / np.sqrt(variance)[..., None]
-    u = quantiles(cdfs(scores) @ _RATIO_WEIGHTS)
+    u = quantiles(cdfs(scores) @ NODE_WEIGHTS)
     coefficients = np.linalg.solve(u[..., None] ** np.arange(TERMS), levels[..., None])[..., 0]
     return np.concatenate([coefficients, u[..., [0, -1]]], axis=-1)

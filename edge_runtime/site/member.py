@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -75,6 +75,12 @@ class Plates(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     web_height_mm: float
     """Clear between the flanges."""
     web_thickness_mm: float
+
+    unknown_key_advice: ClassVar[str] = (
+        " A welded section has flange_width_mm, flange_thickness_mm, web_height_mm and web_thickness_mm."
+        " Unequal flanges and other shapes are not covered."
+        ' Use code = "rated" with a resistance that you work out.'
+    )
 
     def __post_init__(self) -> None:
         _check_range("flange_thickness_mm", self.flange_thickness_mm, 2, 250)
@@ -186,11 +192,6 @@ class Member(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def mpa_per_microstrain(self) -> float:
         """From a gauge's live strain to the stress at the critical fibre."""
         return self.e_mpa * 1e-6 * self.stress_factor
-
-    @property
-    def beta_margin(self) -> float:
-        """How far beta must clear its target: a combined member's can be this much too high."""
-        return 0.07 if self.action == "combined" else 0.0
 
     def _check_rated(self) -> None:
         self._refuse(_STEEL_KEYS, 'code = "aisc360" or "en1993"')

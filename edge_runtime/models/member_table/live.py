@@ -7,9 +7,10 @@ import numpy as np
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.manifest import Floats
 from edge_runtime.models.member_table.members import Members, describe
-from edge_runtime.models.member_table.model import Details, answer, failure_probability
+from edge_runtime.models.member_table.model import Details, answer
 from edge_runtime.models.member_table.records import RECORD_FEATURES, Record, RecordAnalyser
 from edge_runtime.models.member_table.table import column_key
+from edge_runtime.reliability.normal_kernel import cdf
 from edge_runtime.signals.window import Window
 from edge_runtime.site.member import Member
 from edge_runtime.site.site import Site
@@ -73,7 +74,7 @@ class TableAssessor:
         for row in np.flatnonzero(applies):
             index, beta = self.served[row], answers.beta[row] - (0 if sure[row] else margin)
             if sure[row] or beta < strength.beta[index]:
-                strength.beta[index], strength.pf[index] = beta, failure_probability(beta)
+                strength.beta[index], strength.pf[index] = beta, cdf(-beta)
                 strength.source[index] = "network"
 
     def _total_mpa(self, microstrain: Floats, factors: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """A member-table bundle's answers."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -41,10 +40,6 @@ class Answers(NamedTuple):
     safe_chance: Floats
     inside: Flags
     """No input was missing, or beyond those trained on."""
-
-
-def failure_probability(beta: float) -> float:
-    return math.erfc(beta / math.sqrt(2)) / 2
 
 
 def answer(details: Details, predict: Predict, members: Members) -> Answers:

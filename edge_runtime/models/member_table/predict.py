@@ -1,13 +1,12 @@
 """What `spanwatch predict` adds to a table from a member-table bundle."""
 
-import numpy as np
-
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.manifest import EngineName, Floats
-from edge_runtime.models.member_table.model import Details, answer, failure_probability
+from edge_runtime.models.member_table.model import Details, answer
 from edge_runtime.models.member_table.pipeline import Flags
 from edge_runtime.models.member_table.records import RECORD_FEATURES, Record, Windowing
 from edge_runtime.models.member_table.table import MemberTable
+from edge_runtime.reliability.normal_kernel import cdfs
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.table import Table
 
@@ -24,7 +23,7 @@ def predict_members(
     numeric = {name: details.units.get(name, "") for name in inputs.names if name in source.positions}
     members = source.members(numeric, inputs.levels, _records(source, details.windowing), details.windowing)
     answers = answer(details, bundle.model(engine).predict, members)
-    predicted = {"beta": answers.beta, "pf": np.array([failure_probability(beta) for beta in answers.beta])}
+    predicted = {"beta": answers.beta, "pf": cdfs(-answers.beta)}
     if answers.capacity_mpa is not None:
         predicted["capacity_mpa"] = answers.capacity_mpa
     return predicted, ~answers.inside

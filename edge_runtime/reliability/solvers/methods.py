@@ -1,6 +1,8 @@
 """FORM, SORM and importance sampling. A list of limit states is a series system: it fails if any does."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +10,12 @@ import numpy as np
 from edge_runtime.mechanics.sections import Floats
 from edge_runtime.reliability.normal_kernel import cdfs, quantiles
 from edge_runtime.reliability.solvers.design_point import Array, DesignPoint, LimitState, Surface
+from edge_runtime.reliability.solvers.surface_kernel import tvedt
 from edge_runtime.reliability.solvers.variables import Variable
 from firmware_bridge.errors import SpanwatchError
 
 System = LimitState | Sequence[LimitState]
-CHUNK_VALUES = 1 << 20
+CHUNK_VALUES = 1 << 16
 
 
 class Reliability(NamedTuple):
@@ -28,21 +31,22 @@ class Reliability(NamedTuple):
     """The sampling error of pf, as a coefficient of variation; None for FORM and SORM."""
 
 
+# A trial step may leave the limit state's domain, and is then halved; a problem with no answer is NaN.
+@np.errstate(all="ignore")
 def form(limit_states: System, variables: Sequence[Variable]) -> Reliability:
     """First order. A series system gets Ditlevsen's upper bound, which is exact for two planes."""
     system = _System(limit_states, variables)
     return system.in_series(np.array([point.beta for point in system.points]))
 
 
+@np.errstate(all="ignore")
 def sorm(limit_states: System, variables: Sequence[Variable]) -> Reliability:
     """Second order, by Tvedt's three terms."""
     system = _System(limit_states, variables)
-    pairs = zip(system.surfaces, system.points, strict=True)
-    return system.in_series(
-        np.array([_tvedt(point.beta, surface.curvatures(point)) for surface, point in pairs])
-    )
+    return system.in_series(np.array(list(map(_second_order_beta, system.surfaces, system.points))))
 
 
+@np.errstate(all="ignore")
 def importance_sampling(
     limit_states: System, variables: Sequence[Variable], samples: int = 100_000, seed: int = 0
 ) -> Reliability:
@@ -64,8 +68,7 @@ def importance_sampling(
             weights = np.where(np.isnan(worst), np.nan, worst < 0) / density_ratio
             moments += weights.sum(axis=0), np.square(weights).sum(axis=0)
     pf, mean_square = moments / (rounds * len(centres))
-    with np.errstate(invalid="ignore"):
-        pf_cov = np.sqrt(np.maximum(mean_square / pf**2 - 1, 0) / (rounds * len(centres)))
+    pf_cov = np.sqrt(np.maximum(mean_square / pf**2 - 1, 0) / (rounds * len(centres)))
     return system.result(-quantiles(np.minimum(pf, 1)), pf_cov)
 
 
@@ -77,8 +80,8 @@ class _System:
         ]
         if not self.surfaces:
             raise SpanwatchError("a series system needs at least one limit state")
-        self.shape = np.broadcast_shapes(*(surface.shape for surface in self.surfaces))
-        self.problems = int(np.prod(self.shape))
+        self.shape = np.broadcast_shapes(*[surface.shape for surface in self.surfaces])
+        self.problems = math.prod(self.shape)
         self.points: list[DesignPoint] = [surface.design_point(self.problems) for surface in self.surfaces]
 
     def in_series(self, betas: Array) -> Reliability:
@@ -96,10 +99,12 @@ class _System:
         return self.result(-quantiles(np.minimum(pf, 1)))
 
     def result(self, beta: Array, pf_cov: Array | None = None) -> Reliability:
-        worst, problem = np.argmin([point.beta for point in self.points], axis=0), np.arange(self.problems)
-        direction = np.array([point.direction for point in self.points])[worst, :, problem].T
-        u = direction * np.array([point.beta for point in self.points])[worst, problem]
-        design_point = np.array([variable.at(row) for variable, row in zip(self.variables, u, strict=True)])
+        lowest, direction, _ = self.points[0]
+        for point in self.points[1:]:
+            direction = np.where(point.beta < lowest, point.direction, direction)
+            lowest = np.minimum(point.beta, lowest)
+        u = direction * lowest
+        design_point = np.array([variable.at(u[row]) for row, variable in enumerate(self.variables)])
 
         def shaped(values: Array | None) -> Floats:
             return None if values is None else values.reshape(values.shape[:-1] + self.shape)[()]
@@ -107,24 +112,18 @@ class _System:
         return Reliability(*map(shaped, (beta, cdfs(-beta), design_point, direction**2, pf_cov)))
 
 
-def _tvedt(beta: Array, curvatures: Array) -> Array:
-    """Where the medians already fail, it is the safe domain that is integrated."""
-    side, distance = np.where(beta < 0, -1, 1), np.abs(beta)
+def _second_order_beta(surface: Surface, point: DesignPoint) -> Array:
+    return quantiles(tvedt(point.beta, surface.curvatures(point))) * np.copysign(1, -point.beta)
 
-    def product(at: Floats) -> Floats:
-        return np.prod((1 + (side * at)[:, None] * curvatures) ** -0.5, axis=1)
 
-    with np.errstate(invalid="ignore", divide="ignore"):
-        tail, breitung = cdfs(-distance), product(distance)
-        weight = distance * tail - np.exp(-(distance**2) / 2) / np.sqrt(2 * np.pi)
-        terms = breitung - product(distance + 1) + (distance + 1) * (breitung - product(distance + 1j).real)
-        chance = tail * breitung + weight * terms
-    return -side * quantiles(np.where((chance >= 0) & (chance < 1), chance, np.nan))
+@cache
+def _gauss_legendre() -> tuple[Array, Array]:
+    return np.polynomial.legendre.leggauss(48)
 
 
 def _both_fail(first: Array, second: Array, correlation: Array) -> Array:
     """The bivariate normal tail, by Sheppard's integral over the arcsine of the correlation."""
-    nodes, weights = np.polynomial.legendre.leggauss(48)
+    nodes, weights = _gauss_legendre()
     end = np.arcsin(np.clip(correlation, -1, 1))
     angle = end[..., None] * (nodes + 1) / 2
     a, b = first[..., None], second[..., None]

@@ -1,12 +1,13 @@
 """Independent random variables. A parameter is a number, or an array with a value for each problem."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from edge_runtime.mechanics.sections import Floats
-from edge_runtime.reliability.normal_kernel import cdfs
+from edge_runtime.reliability.normal_kernel import cdfs, standard_gumbels
 from edge_runtime.reliability.resistance_law import log_moments
 from firmware_bridge.errors import SpanwatchError
 
@@ -16,20 +17,27 @@ class Variable(Protocol):
         """The value that is as likely not to be passed as the standard normal value u."""
 
 
-def _require(variable: object, holds: Floats, what: str) -> None:
-    finite = all(np.isfinite(value).all() for value in vars(variable).values())
-    if not (finite and np.all(holds)):
-        raise SpanwatchError(f"{type(variable).__name__} needs finite parameters, with {what}")
+@dataclass(frozen=True)
+class _Law:
+    def __post_init__(self) -> None:
+        parameters = vars(self)
+        first, second = [np.array(value, float) for value in parameters.values()]
+        parameters.update(zip(tuple(parameters), (first, second), strict=True))
+        what, holds = self._condition()
+        if not (np.isfinite(first + second) & holds).all():
+            raise SpanwatchError(f"{type(self).__name__} needs finite parameters, with {what}")
+
+    def _condition(self) -> tuple[str, Floats]:
+        raise NotImplementedError
 
 
-@dataclass
-class _ByMoments:
+@dataclass(frozen=True)
+class _ByMoments(_Law):
     mean: Floats
     sd: Floats
 
-    def __post_init__(self) -> None:
-        self.mean, self.sd = np.asarray(self.mean, float), np.asarray(self.sd, float)
-        _require(self, self.sd >= 0, "sd at least 0")
+    def _condition(self) -> tuple[str, Floats]:
+        return "sd at least 0", self.sd >= 0
 
 
 class Normal(_ByMoments):
@@ -40,32 +48,32 @@ class Normal(_ByMoments):
 class Lognormal(_ByMoments):
     """The mean and sd are the variable's own, not its logarithm's."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _require(self, self.mean > 0, "mean above 0")
-
     def at(self, u: Floats) -> Floats:
+        return np.exp(self._logarithm[0] + self._logarithm[1] * u)
+
+    @cached_property
+    def _logarithm(self) -> tuple[Floats, Floats]:
         centre, variance = log_moments(self.mean, self.sd / self.mean)
-        return np.exp(centre + np.sqrt(variance) * u)
+        return centre, np.sqrt(variance)
+
+    def _condition(self) -> tuple[str, Floats]:
+        return "mean above 0 and sd at least 0", (self.mean > 0) & (self.sd >= 0)
 
 
 class Gumbel(_ByMoments):
     """Of largest values."""
 
     def at(self, u: Floats) -> Floats:
-        tail = np.maximum(cdfs(-np.abs(u)), 1e-300)
-        reduced = -np.log(-np.where(u > 0, np.log1p(-tail), np.log(tail)))
-        return self.mean + self.sd * np.sqrt(6) / np.pi * (reduced - np.euler_gamma)
+        return self.mean + self.sd * standard_gumbels(u)
 
 
-@dataclass
-class Uniform:
+@dataclass(frozen=True)
+class Uniform(_Law):
     low: Floats
     high: Floats
 
-    def __post_init__(self) -> None:
-        self.low, self.high = np.asarray(self.low, float), np.asarray(self.high, float)
-        _require(self, self.low <= self.high, "low at most high")
-
     def at(self, u: Floats) -> Floats:
         return self.low + (self.high - self.low) * cdfs(u)
+
+    def _condition(self) -> tuple[str, Floats]:
+        return "low at most high", self.low <= self.high

@@ -115,3 +115,26 @@ def test_a_short_plastic_member_follows_eq_6_36():
     probe = MemberProbe(member, 3.5)
     probe.apply([0.4 * 355, reduced * 355 * 1869 / 1678, 0])
     assert probe.assessor.dcr[0] == pytest.approx(1, rel=1e-3)
+
+
+def test_a_wide_welded_column_buckles_by_twisting():
+    plates = Plates(flange_width_mm=600, flange_thickness_mm=28, web_height_mm=300, web_thickness_mm=14)
+    area, minor = 2 * 600 * 28 + 300 * 14, 2 * 28 * 600**3 / 12
+    major = (600 * 356**3 - 586 * 300**3) / 12
+    stiffness = 81_000 * (2 * 600 * 28**3 + 300 * 14**3) / 3 + np.pi**2 * 210_000 * minor * 164**2 / 4000**2
+    slenderness = np.sqrt(355 * (major + minor) / stiffness)
+    phi = (1 + 0.49 * (slenderness - 0.2) + slenderness**2) / 2
+    column = described(eurocode(plates, "compression", length_m=4))
+    assert column.design_axial_kn == published(area * 0.355 / (phi + np.sqrt(phi**2 - slenderness**2)))
+
+
+def test_both_moments_count_in_full_under_a_slight_compression():
+    layout = {
+        "strain": ["a", "b", "c"],
+        "gauge_heights_mm": [150, -150, 150],
+        "gauge_offsets_mm": [-90, 0, 90],
+    }
+    member = eurocode("HEB300", "combined", length_m=0, cm_major=0.4, cm_minor=0.4, **layout)
+    probe = MemberProbe(member, 3.5)
+    probe.apply([-0.1, 0.99 * 355 * 1869 / 1678, 0.1 * 355 * 870.1 / 570.9])
+    assert probe.assessor.dcr[0] >= 0.99**2 + 0.1  # Eq. 6.41

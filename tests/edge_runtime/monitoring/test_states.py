@@ -52,8 +52,8 @@ def test_a_mirrored_beam_has_the_same_verdict():
     assert verdict(1) == verdict(-1)
 
 
-@pytest.mark.parametrize(("clearance", "state"), [(0.05, "unsafe"), (0.09, "safe")])
-def test_a_combined_member_must_clear_its_target_by_its_error(clearance, state):
+@pytest.mark.parametrize(("clearance", "state"), [(0.003, "safe"), (-0.003, "unsafe")])
+def test_a_combined_member_is_judged_at_its_target(clearance, state):
     keys = {"name": "pier", "code": "en1993", "section": "HEB300", "action": "combined", "length_m": 6}
     pier = "[[member]]\n" + toml_keys(
         keys | {"fy_mpa": 355, "strain": ["a", "b"], "permanent_stress_mpa": -90}

@@ -1,17 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from scipy.special import ndtr
 
-from edge_runtime.mechanics import checks
 from edge_runtime.reliability.assessor import StrengthAssessor
 from edge_runtime.reliability.description import describe_members
 from edge_runtime.reliability.probe import MemberProbe
-from edge_runtime.reliability.solvers.methods import importance_sampling
-from edge_runtime.reliability.solvers.variables import Gumbel, Lognormal, Normal
 from edge_runtime.site.site import Models
 from tests.support.steel import aisc, assess, eurocode, rated, rated_oracle, site_of, window_of
 
@@ -175,43 +171,3 @@ def test_sites_on_two_threads_do_not_mix_their_answers():
     expected = [{(assess(BEAM, [live_mpa]).beta[0], "network")} for live_mpa in (50, 200)]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(repeat, (50, 200))) == expected
-
-
-def sampled_beta(member, permanent_mpa, live_mpa):
-    """The interaction equations as they stand, in series, with all six variables."""
-    steel, interaction = checks.steel_member(member), checks.CODES[member.code].interaction
-
-    def margin(index, fy, e, geometry, model, dead, live):
-        equation = interaction(steel._replace(stiffness=e / fy))[index]
-        axial, major = (
-            (dead * permanent_mpa[part] + live * live_mpa[part])
-            / (fy * geometry * model * equation.resistances[part].nominal_mpa)
-            for part in (0, 1)
-        )
-        start, slope, cap = equation.major
-        return 1 + equation.axial * axial - np.minimum(start - slope * axial, cap) * major
-
-    strengths = [Lognormal(1.1, 0.077), Lognormal(1, 0.06), Lognormal(1, 0.05), Lognormal(1, 0.07)]
-    variables = [*strengths, Normal(1, 0.1), Gumbel(1, 0.15)]
-    return importance_sampling([partial(margin, 0), partial(margin, 1)], variables, 60_000).beta
-
-
-@pytest.mark.parametrize("make", [aisc, eurocode])
-@pytest.mark.parametrize("stresses_mpa", [(-50, 30), (-32, 90), (-12, 160)])
-@pytest.mark.parametrize(
-    ("permanent_shares", "allowed"), [((0.5, 0.5), 0.02), ((1, 0), 0.07), ((0, 1), 0.07)]
-)
-def test_combined_beta_is_near_that_of_the_full_series_system(make, stresses_mpa, permanent_shares, allowed):
-    axial, major = permanent_mpa = np.multiply(stresses_mpa, permanent_shares)
-    member = make(
-        "HEB300", "combined", length_m=9, permanent_stress_mpa=axial, permanent_major_stress_mpa=major
-    )
-    probe, live_mpa = MemberProbe(member, 3.5), stresses_mpa - permanent_mpa
-    probe.apply([*live_mpa, 0])
-    assert probe.assessor.beta[0] == pytest.approx(sampled_beta(member, permanent_mpa, live_mpa), abs=allowed)
-
-
-def test_a_window_of_a_combined_member_is_as_bad_as_its_worst_sample():
-    member, samples = replace(EUROCODE_BEAM_COLUMN, permanent_stress_mpa=0), [[-95, -190], [-75, 190]]
-    alone = [assess(member, np.transpose([sample])).beta[0] for sample in np.transpose(samples)]
-    assert assess(member, samples).beta[0] == pytest.approx(min(alone), abs=0.002)

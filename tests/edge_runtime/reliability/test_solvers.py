@@ -123,3 +123,14 @@ def test_the_normal_distribution_matches_scipy():
     x = np.linspace(-30, 5, 701)
     assert cdfs(x) == pytest.approx(ndtr(x), rel=1e-12)
     assert quantiles(ndtr(x)) == pytest.approx(x, abs=1e-9)
+
+
+@pytest.mark.parametrize("method", [form, sorm])
+def test_a_step_that_leaves_the_limit_state_s_domain_is_halved(method):
+    assert method(lambda x: np.log(x) + 3, [Normal(1, 0.25)]).beta == pytest.approx(
+        4 - 4 * np.exp(-3), abs=1e-3
+    )
+
+
+def test_a_curvature_too_strong_for_sorm_gives_nan():
+    assert np.isnan(sorm(lambda a, b, c: 3 - a - 0.15 * (b**2 + c**2), 3 * [UNIT]).beta)
