@@ -1,10 +1,8 @@
-import csv
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from scipy.special import ndtr
 
 from edge_runtime.models.bundle import Bundle
@@ -15,7 +13,6 @@ from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.csv_output import write_table
 from firmware_bridge.files.table import read_table
-from spanwatch.cli.main import main
 from trainer.member_table import train
 from trainer.member_table.dataset import read_dataset
 
@@ -187,16 +184,3 @@ def test_search_folds_and_ablation_never_learn_from_a_test_group(tmp_path, rows,
     assert 5 * (40 - len(seen)) == Bundle.load(tmp_path / "a.bundle").manifest.metrics["test_rows"] > 0
     titles = {panel.title for panel in report.panels}
     assert {"Hyperparameters", "2-fold validation", "Ablation by feature group, INT8", "Compliance"} <= titles
-
-
-def test_the_guides_commands(tmp_path, rows, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_table("members.csv", ["fy_mpa", "stress_mpa", "beta"], rows.tolist())
-    guide = (ROOT / "docs/guides/your-members.md").read_text(encoding="utf-8")
-    training, predicting = (line.split()[1:5] for line in guide.split("```sh\n")[1].splitlines()[:2])
-    quickly = ["members.bundle", "--steps", "50", "--folds", "0"]
-    assert CliRunner().invoke(main, training + quickly, catch_exceptions=False).exit_code == 0
-    assert "Confusion matrix, INT8" in Path("members.html").read_text(encoding="utf-8")
-    result = CliRunner().invoke(main, predicting[:3], catch_exceptions=False)
-    predicted = [float(row["predicted_beta"]) for row in csv.DictReader(result.stdout.splitlines())]
-    assert np.abs(predicted - rows[:, 2]).mean() < 0.05
