@@ -29,7 +29,7 @@ COMMANDS = {
     "bench": "Measure latency, throughput and memory on this device.",
 }
 # Their matrices are small, so BLAS threads would only cost memory and spin.
-ONE_THREAD_COMMANDS = ("run", "replay", "baseline", "modes")
+ONE_THREAD_COMMANDS = ("run", "replay", "baseline", "modes", "predict")
 TRAIN_COMMANDS = {
     "reliability": "The dual-head network: safe or unsafe, beta and capacity.",
     "damage": "A damage classifier for one structure.",
