@@ -30,6 +30,12 @@ def not_covered(member: SteelMember) -> dict[str, Floats]:
     return {"a girder outside the proportioning limits of AISC 360 F13.2": too_slender | too_large}
 
 
+def needs_stiffeners(member: SteelMember) -> Floats:
+    """Whether the girder meets F13.2 only with transverse stiffeners at most 1.5 web heights apart."""
+    limit = np.minimum(0.40 * member.e_mpa / member.fy_mpa, 260)
+    return (member.section.web_slenderness > limit) & (member.action in ("bending", "combined"))
+
+
 def tension(member: SteelMember) -> Resistance:
     """Section D2."""
     return Resistance(

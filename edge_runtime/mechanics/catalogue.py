@@ -10,7 +10,10 @@ from firmware_bridge.errors import SpanwatchError, did_you_mean
 FAMILIES = ("W", "IPE", "HEA", "HEB", "HEM", "UB", "UC")
 _MM_PER_INCH = 25.4
 _INCH_POWERS = (1, 1, 1, 1, 1, 2, 3, 3, 3, 3, 1, 1, 4, 6, 1)
-_OTHER_SHAPES = r"(HSS|PIPE|[CRS]HS|2?L|M?C|[WMS]T|PFC|UP[NE]|IPN|H[PD]|UBP|S|M)\d"
+_OTHER_SHAPES = r"(HSS|PIPE|[CRS]HS|2?L|M?C|[WMS]T|PFC|UP[NE]|IPN|H[PDL]|UBP|S|M)\d"
+# The nearest name to these is that of a different, often stronger, section.
+_OTHER_SERIES = r"(IPE(AA?|[ORV])|HE(AA|C))\d+$|IPE\d+(AA?|[ORV])$|HE\d+(AA|C)$"
+_METRIC_W = r"W\d{2,3}0X"
 _SPELLINGS = (
     (r"[\s_-]", ""),
     (r"[\N{MULTIPLICATION SIGN}*]", "X"),
@@ -29,7 +32,11 @@ def find_section(name: str) -> Section:
     _, found, rest = _listing().upper().partition(f"\n{key},")
     if found and "," not in key:
         return _section(key, rest.partition("\n")[0])
-    if re.match(_OTHER_SHAPES, key):
+    if re.match(_METRIC_W, key):
+        raise SpanwatchError(
+            f'section "{name}": give a W shape by its US name, such as "W18x50" for W460x74.'
+        )
+    if re.match(f"{_OTHER_SHAPES}|{_OTHER_SERIES}", key):
         raise SpanwatchError(
             f'section "{name}" is not covered: only {", ".join(FAMILIES)} shapes and welded I-sections are. '
             'Use code = "rated" with a resistance that you work out.'

@@ -62,6 +62,8 @@ def not_checked(member: Member) -> list[str]:
         omitted = ["shear", "torsion", "connections", "bearings", "composite action"]
         if member.code == "en1993":
             omitted.append("class 4 sections")
+        elif aisc.needs_stiffeners(steel_member(member)):
+            omitted.append("web stiffeners (this web needs them at most 1.5 web heights apart)")
         if member.action != "combined":
             omitted.append("axial force" if member.action == "bending" else "bending")
         if member.action in ("tension", "combined") and member.fu_mpa is None:

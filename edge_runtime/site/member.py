@@ -221,7 +221,9 @@ class Member(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         if self.action != "combined":
             self._refuse(_COMBINED_KEYS + _MOMENT_FACTORS, 'action = "combined"')
         if self.action == "bending":
-            self._refuse(_TENSION_KEYS, "members with an axial force")
+            self._refuse((*_TENSION_KEYS, "length_torsion_m"), "members with an axial force")
+        elif self.action != "combined":
+            self._refuse(("length_lateral_m",), "members with a moment")
         # Past this, the kinks in a code's formulas show through the law that is fitted to the resistance.
         if max(self.fy_cov, self.e_cov) > 3 * math.hypot(self.model_cov, self.geometry_cov):
             raise SpanwatchError(

@@ -146,3 +146,9 @@ def test_resistance_never_rises_with_length(section, check):
 def test_a_web_past_the_proportioning_limit_is_refused():
     with pytest.raises(SpanwatchError, match=r"F13\.2.*rated"):
         steel_member(aisc(plates(500, 30, 2400, 6), "bending", length_m=3))
+
+
+@pytest.mark.parametrize(("height_mm", "listed"), [(2300, False), (2350, True)])
+def test_a_web_that_needs_stiffeners_says_so(height_mm, listed):
+    plates = Plates(flange_width_mm=400, flange_thickness_mm=20, web_height_mm=height_mm, web_thickness_mm=10)
+    assert ("stiffeners" in " ".join(described(aisc(plates, "bending", length_m=4)).not_checked)) == listed

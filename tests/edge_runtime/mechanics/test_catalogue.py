@@ -28,10 +28,28 @@ def test_a_misspelt_section_names_the_nearest():
         find_section("W18x55x")
 
 
-@pytest.mark.parametrize("name", ["HSS6x6x1/4", "C15x33.9", "L4x4x1/2", "WT7x34", "UPN 200", "CHS 168.3x8"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "HSS6x6x1/4",
+        "C15x33.9",
+        "L4x4x1/2",
+        "WT7x34",
+        "UPN 200",
+        "CHS 168.3x8",
+        "HE 300 AA",
+        "IPE A 300",
+        "IPE300O",
+    ],
+)
 def test_other_shapes_are_refused_and_pointed_to_rated(name):
     with pytest.raises(SpanwatchError, match=r"not covered.*rated"):
         find_section(name)
+
+
+def test_a_metric_w_name_is_not_taken_for_a_slip():
+    with pytest.raises(SpanwatchError, match="US name"):
+        find_section("W460x74")
 
 
 def test_a_serial_size_is_a_family():
