@@ -14,18 +14,17 @@ from edge_runtime.messages.outlook import Outlook
 from edge_runtime.messages.summaries import Config, Fatigue, Spectrum
 from edge_runtime.messages.verdict import SCHEMA_VERSION, STATES, ChannelFeatures, Verdict
 from edge_runtime.monitoring.history import History
-from edge_runtime.monitoring.judge_kernel import Judge, known
 from edge_runtime.monitoring.latch import Acknowledgement, Latch
 from edge_runtime.monitoring.silence import SilenceWatch
 from edge_runtime.monitoring.standing import Standing
 from edge_runtime.monitoring.state import MonitorState, pack, unpack
-from edge_runtime.monitoring.summaries import latest_spectrum, member_fatigue, site_config
+from edge_runtime.monitoring.summaries import latest_spectrum, site_config, site_fatigue
+from edge_runtime.monitoring.verdict_kernel import VerdictParts, known
 from edge_runtime.reliability.assessor import StrengthAssessor
-from edge_runtime.reliability.fatigue_beta import fatigue_beta_terms
 from edge_runtime.signals.clock import Clock, iso_time
 from edge_runtime.signals.drift import DriftWatch
 from edge_runtime.signals.spectrum import SpectralAnalyser
-from edge_runtime.signals.window import FAULT_NAMES
+from edge_runtime.signals.window import fault_names
 from edge_runtime.signals.windowing import CLOSED, Windower
 from edge_runtime.site.site import Site
 from firmware_bridge.block import Block
@@ -68,10 +67,10 @@ class Monitor:
             site, window, self._strength, self._fatigue.miner, saved.history if saved else None
         )
         self._health = _health_watch(site, saved.health if saved else None)
-        self._judge = Judge(site, window, self._drift.offset, _fatigue_terms(site))
-        self._judge.bind(self._strength, self._fatigue, self._spectra)
+        self._parts = VerdictParts(site, window, self._drift.offset)
+        self._parts.bind(self._strength, self._fatigue, self._spectra)
         latch, findings = (saved.latch, saved.findings) if saved else (Latch(), {})
-        self._standing = Standing(site, self._health, self._judge.latches, latch, findings)
+        self._standing = Standing(site, self._health, self._parts.latches, latch, findings)
         self._silence = SilenceWatch(site)
         self._resistance_factors: dict[str, float] = {}
         self._untold = list(self.restore_notes)
@@ -127,7 +126,7 @@ class Monitor:
                 started_ns = self._marks_ns[-1]
             else:  # an overload alarms as soon as its samples come, even if too late to be counted
                 self._strength.check_overload(self._window)
-                if overloaded := self._judge.overloaded():
+                if overloaded := self._parts.overloaded():
                     self._update_latch(kind, overloaded)
         return verdicts
 
@@ -140,7 +139,7 @@ class Monitor:
             self._health.push(window)
         analysed_ns = timer()
         self._strength.assess(window)
-        overloaded = self._judge.overloaded()
+        overloaded = self._parts.overloaded()
         self._time, self._has_spectrum = iso_time(window.time_s), True
         if overloaded or self._standing.latch.standing:
             self._update_latch(CLOSED, overloaded)
@@ -153,7 +152,7 @@ class Monitor:
             window.position & 0xFFFF_FFFF_FFFF_FFFF,
             self._time,
             window.clock_trusted,
-            self._judge.channels(),
+            self._parts.channels(),
             window.coverage,
         )
         if window.notes or self._untold:
@@ -171,12 +170,13 @@ class Monitor:
         channels: dict[str, ChannelFeatures],
         coverage: float,
     ) -> Verdict:
-        judge, silent = self._judge, first_sample is None
-        members = judge.members(silent)
+        parts, silent = self._parts, first_sample is None
+        members = parts.members(silent)
         faults = self._window.faults.tobytes()
-        conclusion = self._standing.update(judge.findings.tobytes(), faults, silent, time)
+        conclusion = self._standing.update(parts.findings.tobytes(), faults, silent, time)
         if conclusion.sensor_faults:
-            self._count_faults(faults, silent)
+            kinds = ["silence"] if silent else fault_names(faults)
+            self._windower.counts.update(f"{kind}_faults" for kind in kinds)
         health = self._health.assessment if self._health else None
         return Verdict(
             SCHEMA_VERSION,
@@ -188,9 +188,9 @@ class Monitor:
             conclusion.state_code,
             conclusion.reasons.copy(),
             conclusion.assessed,
-            judge.pf,
-            judge.beta,
-            judge.dcr,
+            parts.pf,
+            parts.beta,
+            parts.dcr,
             health.damage if health else None,
             health.novelty if health else None,
             members,
@@ -198,14 +198,6 @@ class Monitor:
             coverage,
             clock_trusted,
         )
-
-    def _count_faults(self, faults: bytes, silent: bool) -> None:
-        kinds = (
-            ["silence"]
-            if silent
-            else [name for bit, name in FAULT_NAMES.items() if any(f & bit for f in faults)]
-        )
-        self._windower.counts.update(f"{kind}_faults" for kind in kinds)
 
     def _update_latch(self, kind: int, overloaded: list[int]) -> None:
         dcrs = dict(zip(self._member_names, self._strength.dcr.tolist(), strict=True))
@@ -275,22 +267,7 @@ class Monitor:
         return latest_spectrum(self.site, self._spectra, self._time) if self._has_spectrum else None
 
     def fatigue(self) -> Fatigue:
-        account, history = self._fatigue, self._history
-        members = {
-            member.name: member_fatigue(
-                member, account.worst_tally(index), account.miner[index], self._judge.fatigue_beta(index)
-            )
-            for index, member in enumerate(self.site.members)
-        }
-        return Fatigue(
-            SCHEMA_VERSION,
-            self.site.name,
-            self._time,
-            history.since,
-            history.totals.counted_s,
-            self.coverage,
-            members,
-        )
+        return site_fatigue(self.site, self._fatigue, self._parts.fatigue_beta, self._history, self._time)
 
     def modes(self) -> Modes | None:
         self.catch_up()
@@ -301,10 +278,6 @@ class Monitor:
 
     def _miners(self) -> dict[str, float | None]:
         return dict(zip(self._member_names, map(known, self._fatigue.miner), strict=True))
-
-
-def _fatigue_terms(site: Site) -> list[tuple[float, float]]:
-    return [fatigue_beta_terms(member) if member.detail else (np.nan, np.nan) for member in site.members]
 
 
 def _health_watch(site: Site, state: bytes | None) -> "HealthWatch | None":

@@ -1,11 +1,21 @@
 """Builds the `config`, `spectrum` and `fatigue` messages."""
 
 import math
+from collections.abc import Callable
 
+from edge_runtime.fatigue.account import FatigueAccount
 from edge_runtime.fatigue.damage_kernel import MEAN_EDGES_MPA, RANGE_EDGES_MPA, Tally
-from edge_runtime.messages.summaries import ChannelConfig, Config, MemberConfig, MemberFatigue, Spectrum
+from edge_runtime.messages.summaries import (
+    ChannelConfig,
+    Config,
+    Fatigue,
+    MemberConfig,
+    MemberFatigue,
+    Spectrum,
+)
 from edge_runtime.messages.verdict import SCHEMA_VERSION
-from edge_runtime.monitoring.judge_kernel import known
+from edge_runtime.monitoring.history import History
+from edge_runtime.monitoring.verdict_kernel import known
 from edge_runtime.signals.spectrum import SpectralAnalyser
 from edge_runtime.site.member import Member, Plates
 from edge_runtime.site.site import Site
@@ -33,6 +43,17 @@ def latest_spectrum(site: Site, spectra: SpectralAnalyser, time: str | None) -> 
         for channel, density in zip(site.channels, spectra.density.tolist(), strict=True)
     }
     return Spectrum(SCHEMA_VERSION, site.name, time, spectra.frequency_hz.tolist(), channels)
+
+
+def site_fatigue(
+    site: Site, account: FatigueAccount, beta_of: Callable[[int], float], history: History, time: str | None
+) -> Fatigue:
+    members = {
+        member.name: member_fatigue(member, account.worst_tally(index), account.miner[index], beta_of(index))
+        for index, member in enumerate(site.members)
+    }
+    totals = history.totals
+    return Fatigue(SCHEMA_VERSION, site.name, time, history.since, totals.counted_s, totals.coverage, members)
 
 
 def member_fatigue(member: Member, tally: Tally, miner: float, fatigue_beta: float) -> MemberFatigue:

@@ -8,6 +8,11 @@ GAP, FLAT, CLIPPED, SPIKE, DRIFT, RATE = 1, 2, 4, 8, 16, 32
 FAULT_NAMES = {GAP: "gap", FLAT: "flat", CLIPPED: "clipped", SPIKE: "spike", DRIFT: "drift", RATE: "rate"}
 
 
+def fault_names(faults: bytes) -> list[str]:
+    """Each kind that any channel has."""
+    return [name for bit, name in FAULT_NAMES.items() if any(bits & bit for bits in faults)]
+
+
 class Window:
     """Rows follow the site's channels. The arrays are reused, so copy what must outlive the window.
 

@@ -9,6 +9,7 @@ from cython.cimports.libc.math import log
 
 from edge_runtime.messages.verdict import STATES, ChannelFeatures, MemberVerdict
 from edge_runtime.monitoring import findings as _bits
+from edge_runtime.reliability.fatigue_beta import fatigue_beta_terms
 
 INFINITY = cython.declare(cython.double, np.inf)
 NAN = cython.declare(cython.double, np.nan)
@@ -32,7 +33,7 @@ def known(value: cython.double) -> Any:
 
 @cython.final
 @cython.cclass
-class Judge:
+class VerdictParts:
     """Holds the result arrays of every stage, so that a verdict costs no NumPy call."""
 
     findings = cython.declare(object, visibility="readonly")
@@ -71,7 +72,7 @@ class Judge:
     channel_names: list
     strength: object
 
-    def __init__(self, site: Any, window: Any, offset: Any, fatigue_terms: list) -> None:
+    def __init__(self, site: Any, window: Any, offset: Any) -> None:
         members = site.members
         self.faults, self.low, self.high, self.offset = window.faults, window.low, window.high, offset
         self.found = self.findings = np.zeros(len(members), np.uint8)
@@ -88,7 +89,8 @@ class Judge:
         )
         self.deflection_limit = np.array([member.deflection_limit_mm or np.inf for member in members], float)
         self.mpa_per_microstrain = np.array([member.mpa_per_microstrain for member in members], float)
-        self.fatigue_terms = np.array(fatigue_terms, float).reshape(-1, 2)
+        terms = [fatigue_beta_terms(member) if member.detail else (NAN, NAN) for member in members]
+        self.fatigue_terms = np.array(terms, float).reshape(-1, 2)
         self.target_beta = site.target_beta
         self.fatigue_target_beta = -INFINITY if site.fatigue_target_beta is None else site.fatigue_target_beta
 
