@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from firmware_bridge.errors import SpanwatchError
@@ -63,26 +64,39 @@ def name_key(name: str) -> str:
     return ".".join(re.sub(r"[^\w'+]|_", "", part) for part in parts) + "-" * text.endswith("-")
 
 
+# What a column may be found by, from the closest match to the loosest.
+_KEYS: list[Callable[[Column], set[str]]] = [
+    lambda column: {column.header, column.alias},
+    lambda column: {column.name},
+    lambda column: {column.header.casefold(), column.name.casefold()},
+    lambda column: {name_key(column.header), name_key(column.alias)},
+    lambda column: {name_key(column.name)},
+]
+
+
+def _wanted_keys(wanted: str) -> Iterator[str]:
+    """One for each of `_KEYS`."""
+    yield from (wanted, wanted)
+    if key := name_key(wanted):
+        split = column_from(wanted)
+        bare = split.name if not split.unit or parse_unit(split.unit) else wanted
+        yield from (wanted.casefold(), key, name_key(bare))
+
+
+@lru_cache(maxsize=len(_KEYS))  # every channel of a site is looked for in the same columns
+def _places(columns: tuple[Column, ...], closeness: int) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for index, column in enumerate(columns):
+        for key in _KEYS[closeness](column) - {""}:
+            places.setdefault(key, []).append(index)
+    return places
+
+
 def find_columns(columns: Sequence[Column], wanted: str) -> list[int]:
     """The columns that match `wanted` most closely: one, unless it is absent or ambiguous."""
-    wanted = wanted.strip()
-    if not wanted:
-        return []
-    if exact := [
-        at for at, column in enumerate(columns) if wanted == column.header or wanted == column.alias
-    ]:
-        return exact
-    split = column_from(wanted)
-    bare = split.name if not split.unit or parse_unit(split.unit) else wanted
-    tests: list[Callable[[Column], bool]] = [
-        lambda column: wanted == column.name,
-        lambda column: wanted.casefold() in (column.header.casefold(), column.name.casefold()),
-        lambda column: name_key(wanted) in (name_key(column.header), name_key(column.alias)),
-        lambda column: name_key(bare) == name_key(column.name),
-    ]
-    for test in tests if name_key(wanted) else tests[:1]:
-        if found := [index for index, column in enumerate(columns) if test(column)]:
-            return found
+    for closeness, key in enumerate(_wanted_keys(wanted.strip())):
+        if found := _places(tuple(columns), closeness).get(key):
+            return found.copy()
     return []
 
 

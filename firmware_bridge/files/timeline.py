@@ -37,6 +37,11 @@ def _is_changeover_night(time_s: float) -> bool:
     return moment.weekday() == 6 and moment.hour < 5 and moment.month in (3, 4, 9, 10)
 
 
+def _times(chunk: Chunk) -> NDArray[np.float64]:
+    assert chunk.times_s is not None
+    return chunk.times_s
+
+
 class Timeline:
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
@@ -82,10 +87,9 @@ class Timeline:
         )
 
     def _cadence(self, track: Track, chunk: Chunk, known: Cadence | None) -> Cadence | None:
-        assert chunk.times_s is not None
-        if known and not (known.is_even and len(chunk.times_s) >= 1000):
+        if known and not (known.is_even and len(chunk.values) >= 1000):
             return known
-        times_s = chunk.times_s[: 2000 if known else None]
+        times_s = _times(chunk)[: 2000 if known else None]
         if known is None and np.count_nonzero(times_s[1:] < times_s[:-1]) > max(1, len(times_s) / 2):
             raise SpanwatchError(f"{track.path}: its times run backwards. Save it oldest row first.")
         measured = measure_cadence(times_s, 1 / self._rate_hz)
@@ -133,18 +137,16 @@ class Timeline:
         # Times that never advance tell nothing; a lone row's time is all there is to go by.
         is_telling = cadence is not None or len(chunk.values) == 1
         cadence = cadence or Cadence(step_s, step_s if is_telling else _COARSEST_TICK_S)
-        assert chunk.times_s is not None
-        steps_s = self._steps(chunk.times_s, cadence)
+        times_s = _times(chunk)
+        steps_s = self._steps(times_s, cadence)
         breaks: dict[int, int] = {}
         is_steady = steps_s.min() > 0 and steps_s.max() <= 1.5 * cadence.long_step_s
-        if not (is_steady and abs(chunk.times_s[0]) < _LATEST_S):
-            times_s = self._filled_times(chunk, cadence)
+        if not (is_steady and abs(times_s[0]) < _LATEST_S):
+            chunk.times_s = self._filled_times(times_s, cadence)
             if cadence.is_even and is_telling:
-                chunk = _without_repeated_rows(chunk, times_s)
-            assert chunk.times_s is not None
-            steps_s = self._steps(chunk.times_s, cadence)
+                chunk = _without_repeated_rows(chunk, chunk.times_s)
+            steps_s = self._steps(times_s := _times(chunk), cadence)
             breaks = cadence.breaks(steps_s)
-        times_s = chunk.times_s
         notes = self._notes(track, chunk)
         shown_s = times_s if cadence.is_even else self._spread_over_ticks(times_s, steps_s, cadence)
         for start, stop in pairwise(sorted({0, *breaks, len(times_s)})):
@@ -200,10 +202,8 @@ class Timeline:
         elif time_s < EARLIEST_UTC_S:
             self._shift_s += cadence.step_s - step_s
 
-    def _filled_times(self, chunk: Chunk, cadence: Cadence) -> NDArray[np.float64]:
+    def _filled_times(self, times_s: NDArray[np.float64], cadence: Cadence) -> NDArray[np.float64]:
         """A row with no time of its own follows the row before."""
-        times_s = chunk.times_s
-        assert times_s is not None
         unknown = ~(np.abs(times_s) < _LATEST_S)
         if unknown.any():
             rows = np.arange(len(times_s))
@@ -211,7 +211,7 @@ class Timeline:
             first = int(unknown.argmin())
             before_s = self._last_s or np.nan_to_num(times_s[first]) - (first + 1) * cadence.step_s
             anchor_times_s = np.where(anchors < 0, before_s, times_s[anchors])
-            chunk.times_s = times_s = anchor_times_s + (rows - anchors) * cadence.step_s
+            times_s = anchor_times_s + (rows - anchors) * cadence.step_s
         return times_s
 
     def _notes(self, track: Track, chunk: Chunk) -> list[tuple[int, str]]:

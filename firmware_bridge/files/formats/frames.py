@@ -13,7 +13,7 @@ from firmware_bridge.files.columns import numbered_columns
 from firmware_bridge.files.track import Chunk, Track
 from firmware_bridge.wire.frames import FrameDecoder
 
-_READ_BYTES = 1 << 18
+_READ_BYTES = 1 << 20
 _log = logging.getLogger(__name__)
 
 

@@ -39,7 +39,7 @@ def _toa5_track(head: Head) -> Track:
     """Four header rows: the station, names, units, and how each value was processed."""
     delimiter = (re.findall(r"[,;\t]", head.lines[0]) or [","])[0]
     filled = {at: row for at, row in enumerate(head.rows(delimiter, 0, 12)) if any(row)}
-    _, names, units, *_ = [*filled.values(), [], []]
+    _, names, units, *_ = list(filled.values()) + [[]] * 2
     units += [""] * (len(names) - len(units))
     columns = [column_from(name, unit) for name, unit in zip(names, units, strict=False)]
     file = DelimitedFile(head, delimiter, Header(columns, list(filled)[:4][-1] + 1))

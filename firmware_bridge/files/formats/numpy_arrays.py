@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -46,11 +46,11 @@ class _SavedArray:
                 chunk = np.column_stack(pieces) if len(files) > 1 else pieces[0].reshape(count, width)
                 yield chunk[field] if field else chunk
 
-    def _take(self, file: IO[bytes], count: int) -> Array:
-        data = file.read(count * self.dtype.itemsize)
-        if len(data) < count * self.dtype.itemsize:
+    def _take(self, file: Any, count: int) -> Array:
+        values = np.empty(count, self.dtype)
+        if file.readinto(values.view(np.uint8).data) < values.nbytes:
             raise SpanwatchError(f"{self._path}: the file is cut off: its header promises {self.shape}.")
-        return np.frombuffer(data, self.dtype)
+        return values
 
     def fields(self) -> list[Series]:
         """Those of a structured array."""

@@ -1,6 +1,7 @@
 """National Instruments TDMS, through npTDMS."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,21 +18,43 @@ from firmware_bridge.files.track import CHUNK_ROWS, EARLIEST_UTC_S, Track
 _READ_ROWS = 8 * CHUNK_ROWS
 
 
+class _SharedFile:
+    """Open while any channel is being read. Opening reads every segment's header, so channels share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file: Any = None
+        self._readers = 0
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        with needs_extra("formats"):
+            from nptdms import TdmsFile
+
+        with library_errors(self.path, "TDMS"):
+            if not self._readers:
+                self._file = TdmsFile.open(self.path)
+            self._readers += 1
+            try:
+                yield self._file
+            finally:
+                self._readers -= 1
+                if not self._readers:
+                    self._file.close()
+                    self._file = None
+
+
 def open_tracks(path: Path) -> list[Track]:
-    with needs_extra("formats"):
-        from nptdms import TdmsFile
-
-    with library_errors(path, "TDMS"):
-        with TdmsFile.open(path) as file:
-            channels = [channel for group in file.groups() for channel in group.channels()]
-            series = [_series(path, channel) for channel in channels if channel.dtype.kind in "iufM"]
-        return tracks_of(path, series)
+    shared = _SharedFile(path)
+    with shared.open() as file:
+        channels = [channel for group in file.groups() for channel in group.channels()]
+        return tracks_of(path, [_series(shared, one) for one in channels if one.dtype.kind in "iufM"])
 
 
-def _series(path: Path, channel: Any) -> Series:
+def _series(shared: _SharedFile, channel: Any) -> Series:
     properties = channel.properties
     axis = str(properties.get("wf_xname", ""))
-    refuse_spectrum(Column(axis or "Hz", axis, str(properties.get("wf_xunit_string", ""))), path)
+    refuse_spectrum(Column(axis or "Hz", axis, str(properties.get("wf_xunit_string", ""))), shared.path)
     unit = properties.get("unit_string") or properties.get("NI_UnitDescription") or ""
     column = column_from(channel.name, str(unit), f"{channel.group_name}/{channel.name}")
     step_s = float(properties.get("wf_increment") or 0)
@@ -41,14 +64,12 @@ def _series(path: Path, channel: Any) -> Series:
     is_dated = start_s >= EARLIEST_UTC_S
     rate_hz = 1 / step_s if step_s > 0 and (step_s != 1 or is_dated) and channel.dtype.kind != "M" else None
     start_s = (start_s if is_dated else 0.0) + float(properties.get("wf_start_offset") or 0)
-    read = partial(_chunks, path, channel.group_name, channel.name)
+    read = partial(_chunks, shared, channel.group_name, channel.name)
     return Series([column], len(channel), read, rate_hz, start_s if rate_hz else None, channel.group_name)
 
 
-def _chunks(path: Path, group: str, name: str) -> Iterator[Array]:
-    from nptdms import TdmsFile
-
-    with library_errors(path, "TDMS"), TdmsFile.open(path) as file:
+def _chunks(shared: _SharedFile, group: str, name: str) -> Iterator[Array]:
+    with shared.open() as file:
         channel = file[group][name]
         for start in range(0, len(channel), _READ_ROWS):
             values = channel.read_data(start, _READ_ROWS)
