@@ -5,42 +5,16 @@ import sys
 import numpy as np
 import pytest
 
+from tests.support.munich import RECORD, munich_site
 from tests.support.programs import run
 
-# The gauge is scaled up, so that the members pass through their target beta and back.
-SITE = """
+TOP = """
 name = "munich"
-rate_hz = 100
 input.serial = "/dev/spanwatch-node"
 output.mqtt = "mqtt://127.0.0.1:1883"
 models.engine = "{engine}"
-
-[[channel]]
-name = "sg1"
-column = "DMS_AS [um/m]"
-kind = "strain"
-unit = "microstrain"
-zero = -478.4
-scale = 25
-
-[[channel]]
-name = "az"
-column = "ACC01_z [g]"
-kind = "acceleration"
-unit = "g"
-
-[[member]]
-name = "girder"
-code = "aisc360"
-section = "W18x50"
-action = "bending"
-length_m = 3.57
-fy_mpa = 345
-e_mpa = 200000
-strain = "sg1"
-permanent_stress_mpa = 165
-detail = "EN-71"
-
+"""
+TIE = """
 [[member]]
 name = "tie"
 code = "en1993"
@@ -52,6 +26,8 @@ e_mpa = 210000
 strain = "sg1"
 permanent_stress_mpa = 150
 """
+# The gauge is scaled up, so that the members pass through their target beta and back.
+SITE = munich_site(TOP, scale=25, permanent_stress_mpa=165) + TIE
 
 
 class Munich:
@@ -84,4 +60,4 @@ class Munich:
 @pytest.fixture
 def munich(public_data, tmp_path):
     (tmp_path / "munich").mkdir()
-    return Munich(tmp_path / "munich", public_data / "munich-bridge/loading-all-sensors.csv")
+    return Munich(tmp_path / "munich", public_data / RECORD)

@@ -8,52 +8,14 @@ import rainflow
 
 from tests.support.live_site import Pty, RunningService, frames, site_toml, spanwatch, traffic, without
 from tests.support.mosquitto import wait_for
+from tests.support.munich import RECORD, munich_site
 
-MUNICH_SITE = """
-name = "span"
-rate_hz = 100
-[input]
-{source}
-[output]
-mqtt = "{url}"
-[[channel]]
-name = "acc"
-kind = "acceleration"
-unit = "g"
-column = "ACC01_z [g]"
-[[channel]]
-name = "sg1"
-kind = "strain"
-unit = "microstrain"
-column = "DMS_AS [um/m]"
-zero = -478.4
-[[channel]]
-name = "force"
-kind = "force"
-unit = "kN"
-column = "FRC-01 [kN]"
-[[channel]]
-name = "tilt"
-kind = "tilt"
-unit = "deg"
-column = "INC01 [deg]"
-[[member]]
-name = "girder"
-code = "aisc360"
-section = "W18x50"
-action = "bending"
-length_m = 3.57
-fy_mpa = 345
-e_mpa = 200000
-strain = "sg1"
-permanent_stress_mpa = 80
-detail = "EN-71"
-"""
+MUNICH_SITE = munich_site('name = "span"\n[input]\n{source}\n[output]\nmqtt = "{url}"\n')
 
 
 @pytest.fixture(scope="module")
 def munich(public_data):
-    return public_data / "munich-bridge" / "loading-all-sensors.csv"
+    return public_data / RECORD
 
 
 @pytest.fixture(scope="module")
