@@ -20,9 +20,10 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 def command(site_file: Path, target: str, out: Path | None, wheels: Path | None, card: Path | None) -> None:
     """Write one archive that installs SITE on a Raspberry Pi or Jetson, with no network."""
     from edge_runtime.site.site import Site
-    from spanwatch.kit.build import FOLDER, build_kit
+    from spanwatch.kit.build import FOLDER, build_kit, check_kit_extra
     from spanwatch.kit.card import check_card, prepare_card
 
+    check_kit_extra()
     site = Site.load(site_file)
     if card and target == "jetson":
         raise click.UsageError("--card is for a Raspberry Pi. On a Jetson, run the kit's install.sh.")

@@ -6,6 +6,7 @@ import re
 import shutil
 import tarfile
 import tempfile
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -26,13 +27,19 @@ class Kit(NamedTuple):
     notes: list[str]
 
 
+def check_kit_extra() -> None:
+    with needs_extra("kit"):
+        import_module("spanwatch.kit.site_files")
+        import_module("spanwatch.kit.wheels")
+
+
 def build_kit(
     site: Site, target: str, out: str | PathLike[str] | None = None, wheels: str | PathLike[str] | None = None
 ) -> Kit:
     """`out` is the archive, or a folder for it. `wheels` is a folder of prebuilt wheels to prefer."""
-    with needs_extra("kit"):
-        from spanwatch.kit.site_files import copy_site
-        from spanwatch.kit.wheels import gather_wheels
+    check_kit_extra()
+    from spanwatch.kit.site_files import copy_site
+    from spanwatch.kit.wheels import gather_wheels
 
     if target not in TARGETS:
         raise SpanwatchError(f'there is no target "{target}".{did_you_mean(target, TARGETS)}')
