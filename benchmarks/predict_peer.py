@@ -34,6 +34,7 @@ def by_onnx_runtime(path, table):
 
 def by_xgboost(path, table):
     """Trees on the bare inputs, for each target's logarithm. One interval serves every row."""
+    sys.modules["sklearn"] = None  # XGBoost would spend a second on importing it
     import xgboost
 
     trees = xgboost.Booster(model_file=path)

@@ -13,6 +13,8 @@ from firmware_bridge.errors import SpanwatchError
 
 NOT_CHECKED = ("shear", "torsion", "deflection", "crack control", "skin reinforcement", "anchorage")
 FRONT_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+HOPELESS_SHARE = 0.6
+"""Of the moment. The last resort takes seconds, and has added a tenth to the strongest section at most."""
 
 
 class ImpossibleDemand(SpanwatchError):
@@ -111,7 +113,9 @@ def design_rc_beam(
     for settings in (crows, LAST_RESORT_CROWS):
         if score >= TOO_WEAK:
             score, width_mm, layout = search.descend(search.fly(settings, seed)[: settings.descents])
-    section = check_rc_beam(brief, width_mm, layout.tolist())
+        section = check_rc_beam(brief, width_mm, layout.tolist())
+        if score < TOO_WEAK**2 and section.phi_mn_knm < HOPELESS_SHARE * brief.moment_knm:
+            break
     if not section.passes:
         raise ImpossibleDemand(_why_impossible(brief, section))
     return section

@@ -38,9 +38,7 @@ ECC_INPUTS = (
     Column("stirrup_spacing_mm", "mm", ("s_t",), (0, 5000), "not negative", trend="falling"),
     Column("ecc_ft_mpa", "MPa", ("f_t,ECC",), (0, 30), "not negative", default=0, trend="rising"),
     Column("ecc_fc_mpa", "MPa", ("f_c,ECC",), (0, 300), "not negative", default=0, trend="rising"),
-    Column(
-        "ecc_top_mm", "mm", ("t'",), (0, 5000), "not negative", default=0, optional=True, symbols=("t\u2032",)
-    ),
+    Column("ecc_top_mm", "mm", ("t'",), (0, 5000), "not negative", default=0, optional=True),
     Column("ecc_bottom_mm", "mm", ("t",), (0, 5000), "not negative", default=0, trend="rising"),
 )
 FRP_INPUTS = (

@@ -14,6 +14,8 @@ def nearest(inputs: cython.float[:, ::1], specimens: cython.float[:, ::1]) -> tu
     """
     width: cython.Py_ssize_t = inputs.shape[0]
     rows: cython.Py_ssize_t = inputs.shape[1]
+    if specimens.shape[1] != width:
+        raise ValueError("the rows and the specimens differ in their number of inputs")
     each, overall = np.full((width, rows), FARTHEST, np.float32), np.full(rows, 1e300)
     least: cython.float[:, ::1] = each
     least_product: cython.double[::1] = overall

@@ -5,15 +5,12 @@ from pathlib import Path
 import click
 
 from firmware_bridge.extras import needs_extra
-
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+from spanwatch.cli.table_options import EXISTING_FILE, NEW_FILE
 
 
 @click.command("convert")
 @click.argument("model", type=EXISTING_FILE)
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The bundle to write."
-)
+@click.option("--out", required=True, type=NEW_FILE, help="The bundle to write.")
 @click.option(
     "--samples", type=EXISTING_FILE, help="Typical inputs: a table of the input columns, or a .npy file."
 )

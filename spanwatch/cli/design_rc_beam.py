@@ -11,6 +11,7 @@ from edge_runtime.concrete.rc_design import BeamSection, carbon_front, design_rc
 from edge_runtime.concrete.rc_drawing import draw_section
 from edge_runtime.concrete.rc_search import PAPER_CROWS, THOROUGH_CROWS
 from spanwatch.cli.rc_beam_options import brief_options
+from spanwatch.cli.table_options import EXISTING_FILE, NEW_FILE
 
 
 @click.command()
@@ -18,13 +19,9 @@ from spanwatch.cli.rc_beam_options import brief_options
 @click.option("--height-mm", type=float, required=True, help="Overall height of the section.")
 @click.option("--span-m", type=float, required=True, help="Sets the least height, and the length priced.")
 @brief_options
-@click.option(
-    "--bundle",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Start from the proposal of a `train rc-beam` bundle.",
-)
+@click.option("--bundle", type=EXISTING_FILE, help="Start from the proposal of a `train rc-beam` bundle.")
 @click.option("--front", is_flag=True, help="Also list the sections from least cost to least carbon.")
-@click.option("--drawing", type=click.Path(dir_okay=False, path_type=Path), help="Write the section as SVG.")
+@click.option("--drawing", type=NEW_FILE, help="Write the section as SVG.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
     bundle: Path | None,

@@ -99,7 +99,7 @@ def test_the_same_network_gives_the_same_bytes_and_no_pickle(tmp_path):
     first, second = (write_bundle(tmp_path / name) for name in "ab")
     assert first.sha256 == second.sha256
     suffixes = {name.rpartition(".")[2] for name in zipfile.ZipFile(first.path).namelist()}
-    assert suffixes == {"json", "tflite", "onnx", "int8"}
+    assert suffixes == {"json", "sha256", "tflite", "onnx", "int8"}
 
 
 @given(st.floats(-1e6, 1e6), st.floats(1e-6, 1e6))

@@ -134,6 +134,7 @@ def test_letter_case_tells_the_bars_strength_from_the_beams(tmp_path):
 
     values = read(F_u=45, f_u=600)
     assert (values["moment_knm"][0], values["fu_mpa"][0], values["ecc_top_mm"][0]) == (45, 600, 0)
+    assert read(f_u=600, **{"t\u2032": 20})["ecc_top_mm"][0] == 20
     assert np.isnan(read(f_u=600)["moment_knm"][0])
     assert read(Fu=600, M_u=45)["fu_mpa"][0] == 600
     with pytest.raises(SpanwatchError, match='"F_u" could be fu_mpa or moment_knm'):
