@@ -12,6 +12,7 @@ from edge_runtime.health.peaks import (
     half_width_bins,
     mac,
     prominence,
+    share_in_span,
     spatial_filter,
 )
 from edge_runtime.health.spectra import FIRST_BIN, Spectra
@@ -124,10 +125,7 @@ def _on_a_flank(mode: Resonance, kept: list[Resonance], density: Complexes, step
         for other in kept
         if abs(np.log(mode.frequency_hz / other.frequency_hz)) < 3 * (mode.damping + other.damping)
     ]
-    if not near:
-        return False
-    basis = np.linalg.qr(np.transpose([other.shape for other in near]))[0]
-    if mac(basis.T, mode.shape[None]).sum() < DISTINCT_MAC:
+    if share_in_span(mode.shape, np.array([other.shape for other in near])) < DISTINCT_MAC:
         return False
     power, centre = filtered_power(density, mode.shape), mode.frequency_hz / step_hz
     paths = (np.linspace(centre, other.frequency_hz / step_hz, 9) for other in near)

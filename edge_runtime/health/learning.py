@@ -26,6 +26,7 @@ SEARCH_BYTES = 160e6
 """Modes are looked for in as many of the first intervals as fit in this much memory."""
 STRETCHES, STRETCH_INTERVALS, TRIAL_INTERVALS = 10, 4, 60
 MIN_SEEN_SHARE = 0.25
+MAX_MISSED_SHARE = 0.3
 MAX_STEP = 0.015
 """A mode whose frequency typically jumps more than this between intervals is not being tracked."""
 SMOOTHINGS = (0.3, 10.0, 300.0)
@@ -186,8 +187,8 @@ def _fit_baseline(feature_set: FeatureSet, measured: Measurement, false_alarms_p
 
 
 def _ringing_level(levels: Floats, missed: Flags) -> float:
-    """The lowest level above nearly all of those of the `missed` intervals."""
-    blind = levels[missed]
-    return float(
-        max(np.quantile(levels, 0.02), np.quantile(blind, 0.95) + 0.3 if len(blind) > 2 else -np.inf)
-    )
+    """The level above which, at any strength of shaking, few intervals were `missed`."""
+    order = np.argsort(levels)
+    shares = np.convolve(missed[order], np.full(LONG_RUN, 1 / LONG_RUN), "valid")
+    blind = levels[order][LONG_RUN - 1 :][shares > MAX_MISSED_SHARE]
+    return float(blind.max(initial=np.quantile(levels, 0.02)))

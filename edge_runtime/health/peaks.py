@@ -21,6 +21,11 @@ def mac(first: Complexes, second: Complexes) -> Floats:
     return np.abs(first.conj() @ second.T) ** 2 / np.maximum(lengths, 1e-300)
 
 
+def share_in_span(shape: Complexes, others: Complexes) -> float:
+    """The MAC between a shape and the likest blend of the rows of `others`."""
+    return float(mac(np.linalg.qr(others.T)[0].T, shape[None]).sum()) if len(others) else 0.0
+
+
 def band_means(power: Floats, centres: Floats, half_widths: Floats | float) -> Floats:
     """Means of `power` about `centres`, all in bins. NaN where a band lies off the spectrum."""
     lows, highs = centres - half_widths, centres + half_widths

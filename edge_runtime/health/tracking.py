@@ -20,12 +20,18 @@ STEP = 0.004
 PATTERN_STEPS, SHIFT_STEPS, MAX_REACH_STEPS = 45, 70, 12
 VALLEY_STEPS, VALLEY_BINS = 33, 4.0
 """A peak's valleys are looked for within the wider of these. The window alone spreads it over two bins."""
+LOW_BINS = 20
+"""Under this, a peak fills so much of its axis that the floor must come from further away."""
 MIN_DAMPING = 0.004
 """A sharper peak would slip between the steps of the axis."""
 MIN_RELIEF = math.log(3.0)
 SAME_PEAK = 0.03
 MIN_MAC, SAME_SHAPE_MAC = 0.6, 0.8
 """For a peak to be taken as a known mode, and for two shapes to be too alike to tell apart."""
+MAX_LEAKED_SHARE, SHAPE_ERROR = 0.3, 0.005
+"""Of the power at a peak that a loud neighbour may supply, and of a neighbour that any filter passes."""
+NEIGHBOURS = 0.15
+"""Modes are neighbours within this, in ln of frequency."""
 OTHERS_VOTE = 0.4
 _AXIS = np.exp(STEP * np.arange(-PATTERN_STEPS - SHIFT_STEPS, PATTERN_STEPS + SHIFT_STEPS + 1))
 _PATTERN = slice(SHIFT_STEPS, -SHIFT_STEPS)
@@ -94,7 +100,11 @@ def _reliefs(known: KnownModes, powers: Floats, step_hz: float) -> Floats:
     half_widths = np.maximum(1.0, 0.7 * known.damping[:, None] * bins)
     heights = np.array(list(map(peaks.band_means, powers[:, FIRST_BIN:], bins - FIRST_BIN, half_widths)))
     heights[heights <= 0] = np.nan
-    return np.log(np.fmax(heights / median_present(heights, axis=1)[0][:, None], 1))
+    floors = median_present(heights, axis=1)[0]
+    low = known.frequency_hz < LOW_BINS * step_hz
+    if low.any():
+        floors[low] = np.fmin(floors[low], median_present(powers[low, FIRST_BIN : 2 * LOW_BINS], axis=1)[0])
+    return np.log(np.fmax(heights / floors[:, None], 1))
 
 
 def _step_of(shift: float) -> int:
@@ -121,7 +131,7 @@ class Tracker:
         self._alike = (peaks.mac(known.shapes, known.shapes) > SAME_SHAPE_MAC) & ~np.eye(
             len(self._reach), dtype=bool
         )
-        self._leaks = self._filter_on(np.ones(len(known.channel_scales), bool))
+        self._least_leaks = self._filter_on(np.ones(len(known.channel_scales), bool))
         self._trusted = np.ones(len(self._reach), bool)
 
     def sight(self, spectra: Spectra, expected: Floats | None = None) -> Sighting:
@@ -147,7 +157,7 @@ class Tracker:
             guesses = [slides[mode]] if expected is None else [_step_of(expected[mode]), slides[mode]]
             tops = (_peak_near(reliefs[mode], guess, self._reach[mode], centres[mode]) for guess in guesses)
             for top in filter(None, tops):
-                if self._measure(sighting, mode, spectra, powers[mode], float(centres[mode] * _AXIS[top])):
+                if self._measure(sighting, mode, spectra, powers, float(centres[mode] * _AXIS[top])):
                     sighting.prominences[mode] = math.exp(reliefs[mode, top])
                     break
         return sighting
@@ -165,14 +175,17 @@ class Tracker:
             for column in msgspec.structs.astuple(sighting):
                 column[losers] = np.nan
 
-    def _measure(self, sighting: Sighting, mode: int, spectra: Spectra, power: Floats, near: float) -> bool:
-        """Fills in the mode's row from the peak `near` a bin, if that has the mode's shape."""
+    def _measure(self, sighting: Sighting, mode: int, spectra: Spectra, powers: Floats, near: float) -> bool:
+        """Fills in the mode's row from the peak `near` a bin, if that is its own and has its shape."""
         known = self.known
         expected_width = peaks.half_width_bins(near, known.damping[mode])
         reach = np.inf if self._reach[mode] == MAX_REACH_STEPS else self._reach[mode] * STEP * near
-        centre, width = peaks.fit_resonance(power, near, expected_width, reach)
-        band = spectra.density[max(1, round(centre - expected_width)) : round(centre + expected_width) + 1]
-        shape = band.sum(axis=0) @ self._weights[mode] / known.channel_scales
+        centre, width = peaks.fit_resonance(powers[mode], near, expected_width, reach)
+        band = slice(max(1, round(centre - expected_width)), round(centre + expected_width) + 1)
+        heights = powers[:, band].sum(axis=1)
+        if self._leaks[mode] @ heights > MAX_LEAKED_SHARE * heights[mode]:
+            return False
+        shape = spectra.density[band].sum(axis=0) @ self._weights[mode] / known.channel_scales
         length = math.sqrt(np.vdot(shape, shape).real)
         if not abs(np.vdot(shape, self._unit_shapes[mode])) > math.sqrt(MIN_MAC) * length:
             return False
@@ -185,7 +198,7 @@ class Tracker:
     def _follow_channels(self, usable: Flags) -> None:
         """With a channel lost, a mode is dropped if the rest can no longer tell it from its neighbours."""
         if usable.tolist() != self._usable:
-            self._trusted = self._filter_on(usable) <= 1.5 * self._leaks + 0.1
+            self._trusted = self._filter_on(usable) <= 1.5 * self._least_leaks + 0.1
 
     def _filter_on(self, usable: Flags) -> Floats:
         """Makes each mode's filter on these channels. Returns the most that it passes of a neighbour."""
@@ -193,13 +206,15 @@ class Tracker:
         filters = _filters(shapes, frequency_hz)
         self._usable, self._weights = usable.tolist(), filters / self.known.channel_scales
         self._unit_shapes = shapes / np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), 1e-30)
-        leaks = np.zeros(len(filters))
-        for mode, each in enumerate(filters):
-            gains = np.abs(shapes @ each.conj()) ** 2
-            close = np.abs(np.log(frequency_hz / frequency_hz[mode])) < 0.15
-            close[mode] = False
-            leaks[mode] = gains[close].max(initial=0) / gains[mode] if gains[mode] > 0.02 else np.inf
-        return leaks
+        gains = np.abs(filters.conj() @ shapes.T) ** 2
+        own = gains.diagonal()
+        close = (np.abs(np.log(frequency_hz / frequency_hz[:, None])) < NEIGHBOURS) & ~np.eye(
+            len(own), dtype=bool
+        )
+        leaks = close * gains / np.maximum(own, 1e-30)[:, None]
+        # Filters that pass much of each other's mode cannot tell whose a peak is.
+        self._leaks = np.where(close & (leaks * leaks.T < 0.01), leaks + SHAPE_ERROR, 0)
+        return np.where(own > 0.02, leaks.max(axis=1, initial=0), np.inf)
 
 
 def _reach_steps(pattern: Floats) -> int:

@@ -201,6 +201,17 @@ def test_an_answer_from_before_a_long_heat_wave_is_not_kept_through_the_night(mo
     assert {verdict.state for verdict in monitor.feed(shake(10, excitation=1e-3))} == {"unknown"}
 
 
+def test_a_loud_neighbour_is_not_measured_as_a_mode_that_has_faded():
+    pair = Structure(frequency_hz=(3.0, 3.2, 7.0, 11.0), half_waves=(1, 1.3, 3, 4), wander=0)
+    rng, resolution = np.random.default_rng(0), choose_resolution(100, 4, 120)
+    first = welch(pair.record(rng, 1200, 15).T[:4], resolution)
+    tracker = Tracker(learn_modes(identify(first), first))
+    upper_alone = replace(pair, half_waves=(0, 1.3, 3, 4), noise=0.005)
+    for _ in range(5):
+        shifts = tracker.sight(welch(upper_alone.record(rng, 120, 15).T[:4], resolution), np.zeros(4)).shifts
+        assert shifts == pytest.approx([np.nan, 0, 0, 0], abs=0.015, nan_ok=True)
+
+
 def test_a_close_pair_of_low_modes_is_followed():
     tower = Structure(frequency_hz=(0.62, 0.66, 1.9, 4.3), rate_hz=20.0, wander=0)
     rng, resolution = np.random.default_rng(0), choose_resolution(20, 4, 120)
