@@ -1,6 +1,6 @@
 import json
-import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -90,6 +90,7 @@ def test_the_commands_in_the_reference_page(public_data, tmp_path):
         f'spanwatch() {{ "{sys.executable}" -m spanwatch "$@"; }}\n'
         + re.findall(r"```sh\n(.*?)```", page, re.S)[0]
     )
-    environment = os.environ | {"SPANWATCH_DATA": str(public_data.absolute())}
-    assert b"72000" in subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=environment)
+    for name, source in (("strain", "loading-all-sensors"), ("temperature", "temperature")):
+        shutil.copyfile(public_data / f"munich-bridge/{source}.csv", tmp_path / f"{name}.csv")
+    assert b"72000" in subprocess.check_output(["sh", "-ec", script], cwd=tmp_path)
     assert "slow = true" in (tmp_path / "site.toml").read_text(encoding="utf-8")
