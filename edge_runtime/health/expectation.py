@@ -61,8 +61,8 @@ class Expectation(msgspec.Struct, eq=False):
             if np.isnan(degc):
                 return f"temperature {condition.name} has no reading"
             if not any(low <= degc <= high for low, high in condition.learned):
-                reading = f"temperature {condition.name} is {degc:.1f} degC"
-                return f"{reading}, outside the learned range of {condition.learned_text()} degC"
+                learned = condition.learned_text()
+                return f"temperature {condition.name} is outside the learned range of {learned} degC"
         return None
 
 

@@ -178,7 +178,7 @@ def _fit_baseline(feature_set: FeatureSet, measured: Measurement, false_alarms_p
         false_alarms_per_month=false_alarms_per_month,
         intervals=count,
         seen_shares=np.isfinite(shifts).mean(axis=0),
-        ringing_level=_ringing_level(levels, np.isnan(shifts).all(axis=1)),
+        ringing_level=_ringing_level(levels, np.isfinite(shifts).sum(axis=1) == 0),
         mode_levels=np.array([_ringing_level(levels, missed) for missed in np.isnan(shifts).T]),
         mode_conditions=typical[1],
         least_drop=float(1 / scatter.score(*whole_drop)[0]),

@@ -13,6 +13,8 @@ from edge_runtime.health.stored import Floats
 from edge_runtime.messages.verdict import Novelty
 
 CLEARS_UNDER = 0.7
+RESTATED_AT = 1.5
+"""Each new finding is a new alarm, so one stands until the score has grown by this factor."""
 QUIET_HOLD_S = 16 * 3600.0
 """While the structure is too still to measure, the last answer stands for this long."""
 SEARCH_MISSES, LOST_MISSES = 4, 12
@@ -30,6 +32,7 @@ class NoveltyState(msgspec.Struct):
     score: float | None = None
     changed: bool = False
     finding: str = ""
+    stated_score: float = 0.0
     suspect: int | None = None
     calm_intervals: int = 0
     misses: list[int] = []
@@ -107,17 +110,14 @@ class NoveltyJudge:
         # The mode that changed must be seen to be back, not merely have gone quiet.
         in_view = state.suspect is None or np.isfinite(state.residuals[-1][state.suspect])
         state.calm_intervals = state.calm_intervals + int(in_view) if score < CLEARS_UNDER else 0
-        if score > 1 and len(state.residuals) >= SHORT_RUN:
+        if score > max(1, RESTATED_AT * state.stated_score) and len(state.residuals) >= SHORT_RUN:
             medians, counts = median_present(rows[0][0, -run:], axis=0)
             shifts = np.expm1(np.where(counts >= MIN_SIGHTINGS, medians, 0))
             mode = int(np.argmax(np.abs(shifts)))
-            state.changed, state.suspect = True, mode
-            state.finding = (
-                f"the mode at {self.baseline.frequency_hz[mode]:.3g} Hz is "
-                f"{100 * shifts[mode]:+.1f} % from its baseline"
-            )
+            state.changed, state.suspect, state.stated_score = True, mode, state.score
+            state.finding = f"{self._name(mode)} is {100 * shifts[mode]:+.1f} % from its baseline"
         elif state.calm_intervals >= SHORT_RUN:
-            state.changed, state.suspect = False, None
+            state.changed, state.suspect, state.stated_score = False, None, 0.0
 
     def _follow_misses(self, interval: Interval, measurement: Measurement, residuals: Floats) -> None:
         """Stillness says nothing. Ringing at unknown frequencies or in unknown shapes is a change."""
@@ -133,7 +133,7 @@ class NoveltyJudge:
             strangers = Strangers(known, known.frequency_hz * np.exp(shifts), interval.spectra)
             misses[due & ~strangers.moved & ~strangers.reshaped] = 0
             mode = int(misses.argmax())
-            name = f"the mode at {baseline.frequency_hz[mode]:.3g} Hz"
+            name = self._name(mode)
             # One stranger alone may be a machine.
             if missed.all() and due[baseline.seen_shares.argmax()] and strangers.count >= min(2, self._modes):
                 self._lose(
@@ -146,4 +146,8 @@ class NoveltyJudge:
         state.misses = [] if state.lost else misses.tolist()
 
     def _lose(self, mode: int, finding: str) -> None:
-        self.state.lost, self.state.suspect, self.state.finding = True, mode, finding
+        state = self.state
+        state.lost, state.suspect, state.finding, state.stated_score = True, mode, finding, 0.0
+
+    def _name(self, mode: int) -> str:
+        return f"the mode at {self.baseline.frequency_hz[mode]:.3g} Hz"

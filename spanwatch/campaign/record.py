@@ -1,5 +1,6 @@
 """What a stretch of recordings came to, in a form in which consecutive stretches add up."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from spanwatch.dashboard.history import BetaHistory
 KEPT_EVENTS = 15
 KEPT_REASONS = 200
 OTHER_REASONS = "(further reasons, too many to list)"
+_FIGURE = re.compile(r"(?<= )[-+]?\d\S*")
 _SMALLEST_HOLE_S = 1.0
 """Between parts. Loggers' time stamps jitter by less."""
 
@@ -90,7 +92,10 @@ class Campaign:
         return max(self.gauges[member], key=lambda gauge: gauge.damage)
 
     def note_reason(self, reason: str, seen: Occurrences) -> None:
+        """Many gaps of different lengths must not crowd out a later alarm, so they come to share a row."""
         if reason not in self.reasons and len(self.reasons) >= KEPT_REASONS:
+            reason = _FIGURE.sub("\N{HORIZONTAL ELLIPSIS}", reason)
+        if reason not in self.reasons and len(self.reasons) >= 2 * KEPT_REASONS:
             reason = OTHER_REASONS
         known = self.reasons.setdefault(reason, seen)
         if known is not seen:

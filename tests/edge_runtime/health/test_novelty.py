@@ -71,6 +71,12 @@ def test_a_change_is_confirmed_after_some_minutes(monitor, shake, degc, drop):
     assert verdicts[-1].state == "unknown" and "from its baseline" in verdicts[-1].reasons[0]
 
 
+def test_a_standing_change_is_one_alarm_until_it_grows(monitor, shake):
+    monitor.feed(shake(50, drop=0.03))
+    assert len({verdict.reasons[0] for verdict in monitor.feed(shake(40, drop=0.03))}) == 1
+    assert "-1" in monitor.feed(shake(20, drop=0.12))[-1].reasons[0]
+
+
 def test_a_passing_oddity_is_not_confirmed(monitor, shake):
     assert not any(changed(monitor.feed(np.vstack([shake(1.5, drop=0.1), shake(15)]))))
 

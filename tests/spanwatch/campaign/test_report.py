@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from spanwatch.campaign.record import Campaign, Moment, Occurrences
 from spanwatch.cli.main import main
 from tests.support.archives import write_dated_csv, write_npy_files
 from tests.support.sites import gauge, quiet, rated, site_text, with_load
@@ -34,6 +35,15 @@ def replayed(tmp_path_factory):
     result = spanwatch("replay", folder / "site.toml", *files, *options)
     assert result.exit_code == 0
     return folder, [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_many_gaps_do_not_crowd_out_a_later_alarm():
+    campaign, moment = Campaign(None, []), Moment(0.0, None)
+    gaps = [f"gap: {seconds}.5 s before this window were lost" for seconds in range(1000)]
+    for reason in [*gaps, "girder: overload, dcr is above the limit"]:
+        campaign.note_reason(reason, Occurrences(1, moment, moment))
+    assert [seen.windows for seen in campaign.reasons.values()][-2:] == [800, 1]
+    assert list(campaign.reasons)[-1].startswith("girder: overload")
 
 
 def test_the_tables_agree_with_the_verdicts_and_with_hand_figures(replayed):
