@@ -17,10 +17,19 @@ from firmware_bridge.files.table import read_table
 MIN_ROWS, ROWS_PER_FEATURE = 30, 5
 AGREEING_ROWS = 3
 DEFAULT_FALSE_SHARE = 0.001
-_TEMPERATURE = re.compile(r"^t$|^temp|temperature|deg ?c\b|°C", re.IGNORECASE)
+_TEMPERATURE = re.compile(r"^t$|(?<![a-z])temp|temperature|deg ?c\b|°C", re.IGNORECASE)
 _BOOKKEEPING = re.compile(
-    r"|(time|timestamp|date|day|hour|index|id|row|sample|label|class|test)(_s)?", re.IGNORECASE
+    r"((unix|epoch|elapsed|utc)?_?(time|timestamp|datetime|date|day|hour|index|id|row|sample|record)"
+    r"_?(s|h|ms|utc|no|number|id)?|label|class|test|group|recording|no|unnamed_\d+)?"
 )
+
+
+def is_bookkeeping(header: str, values: Floats) -> bool:
+    """A time, label or row number, by its name or its even steps. It would give the rows' order away."""
+    words = re.findall(r"[^\W_]+", re.split(r"[(\[]", header.casefold())[0])
+    steps = np.diff(values)
+    counts = len(steps) > 2 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
+    return bool(counts or _BOOKKEEPING.fullmatch("_".join(words)))
 
 
 class FeatureTable(msgspec.Struct, eq=False):
@@ -98,7 +107,7 @@ def learn_table_baseline(
         raise SpanwatchError("the share of false alarms must be above 0 and under 0.5")
     temperatures = temperatures or [name for name in table.columns if _TEMPERATURE.search(name)]
     others = [name for name in table.columns if name not in temperatures]
-    features = features or [name for name in others if not _BOOKKEEPING.fullmatch(name)]
+    features = features or [name for name in others if not is_bookkeeping(name, table.columns[name])]
     if not features:
         raise SpanwatchError(f"{table.path}: no column is left to be a feature")
     degc, values = table.matrix(temperatures), table.matrix(features)

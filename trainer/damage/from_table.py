@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_runtime.health.table_baseline import is_bookkeeping
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.table import Table, read_table
 from trainer.damage.examples import Examples, FixedSource, Origin, label_classes
 
 LABEL_COLUMNS = ("label", "class", "state")
 GROUP_COLUMNS = ("group", "recording", "test")
-BOOKKEEPING_COLUMNS = ("", "id", "index", "row", "time", "timestamp")
 
 
 def find_column(table: Table, given: str | None, usual: Sequence[str]) -> int | None:
@@ -36,12 +36,10 @@ def table_source(
     """Every numeric column is a feature, apart from labels, groups, times and row numbers."""
     table = read_table(path)
     label_at, group_at = label_column(table, label), find_column(table, group, GROUP_COLUMNS)
-    skipped = {*GROUP_COLUMNS, *BOOKKEEPING_COLUMNS}
-    columns = [
-        at
-        for at, name in enumerate(table.names)
-        if at not in (label_at, group_at) and name.casefold() not in skipped and table.is_numeric(at)
+    numeric = [
+        at for at in range(len(table.headers)) if at not in (label_at, group_at) and table.is_numeric(at)
     ]
+    columns = [at for at in numeric if not is_bookkeeping(table.headers[at], table.numbers(at))]
     if not columns:
         raise SpanwatchError(f"{path}: there is no column of numbers to learn from")
     groups = table.text(group_at) if group_at is not None else [str(line) for line in table.lines]

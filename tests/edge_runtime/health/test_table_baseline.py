@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from edge_runtime.health.table_baseline import is_bookkeeping
 from spanwatch.cli.main import main
 from tests.support.ambient_structure import Structure
 
@@ -58,6 +59,19 @@ def test_frost_is_removed_and_a_drop_is_found(table, tmp_path):
 def test_bad_requests_are_refused(table, tmp_path, options, message):
     result = baseline(table, "--out", tmp_path / "out", *options)
     assert result.exit_code == 1 and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "header", ["Time (s)", "unix_time", "Timestamp UTC", "Day No.", "Unnamed: 0", "ID", "", "RECORD"]
+)
+def test_times_and_row_numbers_are_no_features(header):
+    assert is_bookkeeping(header, np.array([1.0, 5, 6, 9, 20]))
+
+
+@pytest.mark.parametrize("header", ["f1 [Hz]", "decay time", "daylight", "Fréquence"])
+def test_any_other_column_is_a_feature_unless_it_counts(header):
+    assert not is_bookkeeping(header, np.array([1.0, 5, 6, 9, 20]))
+    assert is_bookkeeping(header, np.arange(10, 12, 0.1))
 
 
 def test_yonghe(public_data, tmp_path):
