@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from spanwatch import Block, encode_frame
+from tests.manual import pages
 from tests.manual.pages import GUIDES, blocks
 from tests.manual.reader import Reader, shows
 from tests.support.mosquitto import Mosquitto, free_port
@@ -141,6 +142,22 @@ def test_a_reader_can_follow(page, follow):
 @pytest.mark.parametrize(("page", "start"), NOT_RUN)
 def test_each_exception_names_one_block(page, start):
     assert sum(block.text.startswith(start) for block in blocks(page)) == 1
+
+
+@pytest.mark.parametrize(
+    ("language", "marks", "text"),
+    [
+        ("console", {}, "$ true"),
+        ("sh", {"skip": ""}, "true"),
+        ("sh", {}, "false | cat\ntrue"),
+        ("text", {}, "x"),
+    ],
+)
+def test_a_block_that_is_unknown_or_wrong_fails(language, marks, text, tmp_path, monkeypatch):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    with pytest.raises((AssertionError, pytest.fail.Exception)), Reader() as reader:
+        reader.follow(pages.Block("page.md:1", language, marks, text))
 
 
 @pytest.mark.parametrize(
