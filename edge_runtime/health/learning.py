@@ -54,7 +54,8 @@ def learn_baseline(layout: Layout, intervals: Iterable[Interval], false_alarms_p
 
 def learn_reference(layout: Layout, intervals: list[Interval]) -> Reference:
     """From however few healthy intervals, for a classifier that has no baseline to start from."""
-    feature_set = FeatureSet(layout, find_modes(intervals))
+    modes = find_modes(intervals)
+    feature_set = FeatureSet(layout, modes.keep(modes.frequency_hz < layout.resolution.classifiable_hz))
     return fit_reference(feature_set, _measure_all(feature_set, intervals))
 
 

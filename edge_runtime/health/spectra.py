@@ -37,8 +37,9 @@ class Resolution(msgspec.Struct, frozen=True):
         return self.rate_hz / self.segment
 
     @property
-    def frequency_hz(self) -> Floats:
-        return np.arange(self.bins, dtype=np.float64) * self.step_hz
+    def classifiable_hz(self) -> float:
+        """A classifier needs its modes in every decision, and those nearer the top are too easily lost."""
+        return 0.85 * (self.bins - 1) * self.step_hz
 
 
 def choose_resolution(

@@ -48,7 +48,7 @@ def twin_features(twin: Twin, sensors: list[Sensor], layout: Layout, modes: list
     frequency_hz, shapes = modal_readings(Beam(twin), sensors[: len(layout.vibration)], MAX_MODES)
     frequency_hz = frequency_hz * np.sqrt(stiffness_at(twin, degc))
     if modes is None:
-        modes = np.flatnonzero(frequency_hz < 0.85 * resolution.frequency_hz[-1]).tolist()
+        modes = np.flatnonzero(frequency_hz < resolution.classifiable_hz).tolist()
     resonances = [Resonance(frequency_hz[mode], twin.damping, shapes[mode] + 1e-30) for mode in modes]
     return FeatureSet(layout, learn_modes(resonances, spectra))
 
