@@ -2,7 +2,9 @@
 
 import msgspec
 
+from edge_runtime.models.bundle import Bundle
 from edge_runtime.monitoring.monitor import Monitor
+from edge_runtime.reliability.assessor import TABLE_FAMILY
 from edge_runtime.reliability.description import MemberDescription, describe_members
 from edge_runtime.service.probes import Probe, probe_device, probe_engine
 from edge_runtime.site.site import Site
@@ -16,6 +18,7 @@ class SiteCheck(msgspec.Struct):
     target_beta: float
     members: dict[str, MemberDescription]
     device: list[Probe]
+    notes: list[str] = []
 
 
 def check_site(site: Site) -> SiteCheck:
@@ -27,4 +30,15 @@ def check_site(site: Site) -> SiteCheck:
     Monitor(site)
     probes = [engine, *probe_device(site)]
     ok = not any(probe.fatal for probe in probes)
-    return SiteCheck(site.name, ok, site.target_beta, describe_members(site), probes)
+    return SiteCheck(site.name, ok, site.target_beta, describe_members(site), probes, _notes(site))
+
+
+def _notes(site: Site) -> list[str]:
+    """A table's model may take the stress history too, so it has no one limit to print."""
+    path = site.models.reliability
+    if path is None or Bundle.load(path).family != TABLE_FAMILY:
+        return []
+    return [
+        f"Beta and the limits are the built-in solver's. Verdicts take beta from {path.name} where that "
+        "model is sure, so they may turn unsafe at a higher or a lower stress."
+    ]

@@ -31,6 +31,8 @@ def command(site_file: Path, as_json: bool) -> None:
             click.echo(f"\nMember {name}")
             for label, text in _rows(member):
                 click.echo(f"  {label:<20}{text}")
+        for note in result.notes:
+            click.echo(f"\n{note}")
         click.echo("\nDevice")
         for probe in result.device:
             mark = "ok" if probe.ok else "ERROR" if probe.fatal else "warning"

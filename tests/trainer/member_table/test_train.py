@@ -13,6 +13,7 @@ from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.csv_output import write_table
 from firmware_bridge.files.table import read_table
+from spanwatch.check import check_site
 from trainer.member_table import train
 from trainer.member_table.dataset import read_dataset
 
@@ -123,6 +124,11 @@ def test_a_member_unlike_the_table_is_left_to_the_solver(bundle):
 def test_a_site_that_does_not_fit_is_refused(bundle, old, new, message):
     with pytest.raises(SpanwatchError, match=message):
         Monitor(Site.from_toml(site_text(bundle).replace(old, new)))
+
+
+def test_check_says_that_its_limits_are_not_the_models(bundle, write_site):
+    (note,) = check_site(Site.load(write_site(site_text(bundle)))).notes
+    assert f"Verdicts take beta from {bundle.path.name}" in note
 
 
 @pytest.fixture
