@@ -149,7 +149,7 @@ class IntervalBuilder:
         return self._filled + self._queued >= self._segment.shape[1]
 
     def push(self, window: Window) -> None:
-        columns = window.values[self._rows, window.fresh_from : window.length]
+        columns = window.values[:, window.fresh_from : window.length].take(self._rows, axis=0)
         if np.count_nonzero(window.faults):
             columns[window.faults[self._rows] & SPOILING_FAULTS != 0] = np.nan
         self.push_columns(columns, window.continuous)

@@ -23,7 +23,7 @@ LOCAL_KNOTS = 1.5
 """The lasting error at one temperature is learned from about this many knots either side."""
 PRIOR_ROWS = 20
 STRAY_SIGMAS, STRAY_QUANTILE = 2.5, 0.999
-OVERLAP_WIDTHS, PULL_SHARE = 3.0, 0.15
+OVERLAP_WIDTHS, PULL_SHARE = 3.0, 0.07
 TAIL_SHARE = 0.05
 MAX_RUNS_SCORED = 4000
 

@@ -6,9 +6,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from edge_runtime.health.stored import Floats
 from edge_runtime.site.health import Scenario, Twin
-
-Floats = NDArray[np.float64]
 
 GRAVITY_M_S2 = 9.80665
 ELEMENTS_PER_SPAN = 24

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_runtime.health.stored import Singles
 from edge_runtime.site.site import Site
 from trainer.twin.conditions import Vehicle, draw_conditions
-from trainer.twin.simulator import Simulator, Singles
+from trainer.twin.simulator import Simulator
 from trainer.twin.site_twin import twin_of
 
 SITE_PATH = Path(__file__).with_name("demo-bridge.toml")

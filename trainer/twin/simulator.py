@@ -6,11 +6,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_runtime.health.stored import Floats, Singles
 from edge_runtime.site.health import Scenario, Twin
-from trainer.twin.beam import Beam, Floats
+from trainer.twin.beam import Beam
 from trainer.twin.conditions import Conditions, stiffness_at
-
-Singles = NDArray[np.float32]
 
 MAX_MODES = 12
 LANE_POINTS = 2048

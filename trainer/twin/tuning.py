@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 
 from edge_runtime.health.peaks import mac
+from edge_runtime.health.stored import Floats
 from edge_runtime.site.health import Twin
 from firmware_bridge.errors import SpanwatchError
-from trainer.twin.beam import Beam, Floats
+from trainer.twin.beam import Beam
 from trainer.twin.conditions import stiffness_at
 from trainer.twin.simulator import MAX_MODES, Sensor, modal_readings
 
