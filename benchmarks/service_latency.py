@@ -12,7 +12,6 @@ from contextlib import ExitStack
 
 import click
 import numpy as np
-import psutil
 
 from benchmarks.contestants import PROGRAMS, assert_same_verdict
 from benchmarks.service_rig import Case, Rig
@@ -43,7 +42,7 @@ def main(frames, gap_ms, idle_s, starts):
             print(
                 f"{who:10} p50 {p50_ms[at]:.3f} ms, p99 {p99_ms[at]:.3f} ms; "
                 f"start to first verdict {starts_s[at]:.2f} s; "
-                f"resident {psutil.Process(rig.pid).memory_info().rss / 2**20:.1f} MiB; "
+                f"resident {rig.memory_mib('VmRSS'):.1f} MiB, at most {rig.memory_mib('VmHWM'):.1f}; "
                 f"idle {100 * (rig.cpu_s() - busy_s[at]) / idle_s:.2f} % of a core"
             )
 

@@ -2,6 +2,7 @@
 
 import json
 import queue
+import re
 import subprocess
 import time
 from contextlib import contextmanager
@@ -110,6 +111,9 @@ class Rig:
     def cpu_s(self):
         threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    def memory_mib(self, field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
 
     @property
     def last_verdict(self):
