@@ -90,9 +90,26 @@ def _model_files(graph: Graph, float_graph: Graph) -> dict[str, bytes]:
     return files
 
 
+def check_destination(path: Path) -> None:
+    """A bundle replaces nothing but a bundle. Trainers ask before minutes of work, not only after."""
+    if path.is_dir() or path.suffix.lower() in (".html", ".csv", ".tsv", ".xlsx") or _holds_other(path):
+        raise SpanwatchError(
+            f"{path}: give the bundle a name of its own, such as model.bundle. It overwrites no other file."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _holds_other(path: Path) -> bool:
+    """By its first bytes alone, so that a damaged bundle can be replaced."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(start := file.read(64)) and MANIFEST_FILE.encode() not in start
+
+
 def _write(files: Mapping[str, bytes], path: Path) -> None:
     """A bundle already at `path` is replaced only by one that has loaded and passed its self-test."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    check_destination(path)
     draft = path.with_name(f"{path.name}.partial")
     try:
         with zipfile.ZipFile(draft, "w") as archive:

@@ -59,7 +59,7 @@ class FeatureTable(msgspec.Struct, eq=False):
         )
 
 
-def read_features(path: Path) -> FeatureTable:
+def read_features(path: Path | str) -> FeatureTable:
     """A table that is wider than long, with text down its first column, has a feature in each row."""
     table = read_table(path)
     numeric = [at for at in range(len(table.headers)) if table.is_numeric(at)]
@@ -71,7 +71,9 @@ def read_features(path: Path) -> FeatureTable:
         names, values = [table.headers[at] for at in numeric], np.array([table.numbers(at) for at in numeric])
     if len(set(names)) < len(names):
         raise SpanwatchError(f"{path}: two features have the same name")
-    return FeatureTable(path, dict(zip(names, np.where(np.isfinite(values), values, np.nan), strict=True)))
+    return FeatureTable(
+        table.path, dict(zip(names, np.where(np.isfinite(values), values, np.nan), strict=True))
+    )
 
 
 class TableBaseline(msgspec.Struct, eq=False):

@@ -44,12 +44,6 @@ def golden_file(port_name: str) -> str:
     return f"golden/{port_name}.int8"
 
 
-def is_bundle(path: Path) -> bool:
-    """By its first bytes alone, so a damaged bundle is one too."""
-    with path.open("rb") as file:
-        return MANIFEST_FILE.encode() in file.read(64)
-
-
 def sha256_hex(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 

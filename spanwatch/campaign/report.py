@@ -25,8 +25,11 @@ def prepare_outputs(page: Path | None, tables: Path | None) -> None:
         tables.mkdir(parents=True, exist_ok=True)
 
 
-def write_campaign(campaign: Campaign, page: Path | None = None, tables: Path | None = None) -> None:
+def write_campaign(
+    campaign: Campaign, page: Path | str | None = None, tables: Path | str | None = None
+) -> None:
     """`tables` is a folder, which gets one file for each table of the page."""
+    page, tables = (Path(each) if each else None for each in (page, tables))
     prepare_outputs(page, tables)
     report = campaign_report(campaign)
     if page:

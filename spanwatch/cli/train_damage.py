@@ -44,6 +44,7 @@ def command(
     The report is written beside the bundle, as HTML.
     """
     with needs_extra("train"):
+        from converters.pack import check_destination
         from edge_runtime.site.site import Site
         from spanwatch.pages.report import write_report
         from trainer.core.report import Note
@@ -54,9 +55,7 @@ def command(
         from trainer.damage.train import train_damage
 
     report_path = out.with_suffix(".html")
-    if out == report_path or out.resolve() in (path.resolve(), recordings and recordings.resolve()):
-        raise click.UsageError("--out must name a new file, such as bridge.bundle")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    check_destination(out)
     source: Source
     if recordings:
         source = RecordingSource(Site.load(path), recordings, label, group, healthy)

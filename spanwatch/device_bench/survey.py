@@ -18,7 +18,7 @@ from spanwatch.device_bench.job import Job, bundle_paths, load_site
 from spanwatch.device_bench.results import SCHEMA_VERSION, Benchmark, ModelResult, PipelineResult, Skipped
 
 
-def bench_device(site_path: Path | None = None, runs: int = 1000) -> Benchmark:
+def bench_device(site_path: Path | str | None = None, runs: int = 1000) -> Benchmark:
     """Simulated signals on the site, or on eight strain channels with a member each. It touches no state."""
     site_file = str(site_path) if site_path else None
     site = load_site(site_file)

@@ -109,3 +109,10 @@ def test_a_grid_covers_its_range_and_wastes_little(low, span):
     assert grid.low <= low + 1e-4 * grid.step
     assert grid.high >= high - 1e-4 * grid.step
     assert grid.high - grid.low <= 1.01 * (max(high, 0) - min(low, 0))
+
+
+def test_no_bundle_is_written_over_a_file_that_is_not_one(tmp_path):
+    (weights := tmp_path / "model.pt").write_bytes(b"a week of training")
+    with pytest.raises(SpanwatchError, match="overwrites no other file"):
+        write_bundle(weights, next(iter(TRUNKS)))
+    assert weights.read_bytes() == b"a week of training"

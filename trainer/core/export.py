@@ -33,7 +33,7 @@ def export_bundle(
     details: Any = None,
     metrics: Any = None,
     decisions: Mapping[str, Decision] | None = None,
-    checkpoint: Path | None = None,
+    checkpoint: Path | str | None = None,
 ) -> Bundle:
     """Raises, and writes no bundle, unless both engines follow `network` on 10,000 inputs like `samples`."""
     graph = to_graph(network)
@@ -41,7 +41,7 @@ def export_bundle(
     inputs = _parity_inputs(_ports(graph, graph.inputs), samples)
     state = Checkpoint(graph, to_graph(network.float_twin), description, inputs)
     if checkpoint is not None:
-        save_checkpoint(state, checkpoint)
+        save_checkpoint(state, Path(checkpoint))
     return export_checkpoint(state, Path(path), network)
 
 

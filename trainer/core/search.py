@@ -57,7 +57,7 @@ def search(
     objective: Objective,
     space: Mapping[str, BaseDistribution],
     trials: int,
-    journal: Path | None = None,
+    journal: Path | str | None = None,
     seed: int = 0,
     executor: Executor | None = None,
     subject: str = "",
@@ -68,7 +68,7 @@ def search(
     `subject` names what is being tuned, such as a hash of the data: another subject's journal is refused.
     """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = _open_study(journal, f"{subject} seed {seed} {sorted(space.items())}")
+    study = _open_study(Path(journal) if journal else None, f"{subject} seed {seed} {sorted(space.items())}")
     done = len(study.get_trials(states=(TrialState.COMPLETE, TrialState.PRUNED)))
     with tqdm(
         total=trials, initial=min(done, trials), desc="search", unit="trial", disable=not progress

@@ -27,11 +27,12 @@ class RecordingSource:
     def __init__(
         self,
         site: Site,
-        listing: Path,
+        listing: Path | str,
         label: str | None = None,
         group: str | None = None,
         healthy: str | None = None,
     ) -> None:
+        listing = Path(listing)
         files, labels, groups = (
             _list_folder(listing) if listing.is_dir() else _list_table(listing, label, group)
         )

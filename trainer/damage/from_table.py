@@ -31,7 +31,7 @@ def label_column(table: Table, given: str | None) -> int:
 
 
 def table_source(
-    path: Path, label: str | None = None, group: str | None = None, healthy: str | None = None
+    path: Path | str, label: str | None = None, group: str | None = None, healthy: str | None = None
 ) -> FixedSource:
     """Every numeric column is a feature, apart from labels, groups, times and row numbers."""
     table = read_table(path)
@@ -51,5 +51,7 @@ def table_source(
     )
     return FixedSource(
         Examples(features, labels, group_numbers, [table.headers[at] for at in columns]),
-        Origin(classes, f"{len(table)} rows of {path.name}, split {split}", label=table.names[label_at]),
+        Origin(
+            classes, f"{len(table)} rows of {table.path.name}, split {split}", label=table.names[label_at]
+        ),
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from converters.pack import check_destination
 from edge_runtime.health.classifier import FAMILY, INPUT, NO_CLASS_INDEX, OUTPUT
 from edge_runtime.health.stored import to_plain
 from edge_runtime.models.bundle import Bundle
@@ -24,12 +25,13 @@ SIMULATED = (
 )
 
 
-def train_damage(source: Source, out: Path, *, folds: int = DEFAULT_FOLDS, seed: int = 0) -> Report:
+def train_damage(source: Source, out: Path | str, *, folds: int = DEFAULT_FOLDS, seed: int = 0) -> Report:
     """Writes the bundle.
 
     Measured data is scarce, so it is cross-validated and the bundle then learns from all of it. Simulated
     data is not, so one fold is held out and the bundle is the very classifier that was tested.
     """
+    check_destination(Path(out))
     origin, parts = source.origin, []
     for train_rows, test_rows in splits(source.labels, source.groups, folds, seed)[
         : 1 if origin.simulated else None

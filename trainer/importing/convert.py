@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from converters.pack import check_destination
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.converted import FAMILY, INPUT, Details, input_rows
 from edge_runtime.models.manifest import Floats
@@ -30,15 +31,15 @@ FLOAT_TOLERANCE = 0.01
 
 
 def convert_file(
-    path: Path,
-    out: Path,
-    samples: Path | None = None,
+    path: Path | str,
+    out: Path | str,
+    samples: Path | str | None = None,
     module: str | None = None,
     activation: str | None = None,
 ) -> Bundle:
     """`samples` is a .npy file or a table of typical inputs. A Spanwatch checkpoint holds its own."""
-    if out.resolve() in (path.resolve(), samples and samples.resolve()):
-        raise SpanwatchError(f"{out}: the bundle would overwrite its own input; name another file")
+    path, out = Path(path), Path(out)
+    check_destination(out)
     if is_checkpoint(path):
         return export_checkpoint(load_checkpoint(path), out)
     model = (
@@ -48,7 +49,7 @@ def convert_file(
         raise SpanwatchError(
             "give --samples FILE: rows of typical inputs, from which the INT8 ranges are set"
         )
-    inputs, columns = _read_samples(samples)
+    inputs, columns = _read_samples(Path(samples))
     return convert_model(model, inputs, out, columns)
 
 

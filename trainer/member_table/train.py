@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
+from converters.pack import check_destination
 from edge_runtime.models.member_table.model import FAMILY, Answers, answer
 from edge_runtime.models.timing import model_speed
-from firmware_bridge.errors import SpanwatchError
 from trainer.core.export import export_bundle, preview
 from trainer.core.folds import folds as make_folds
 from trainer.core.folds import holdout
@@ -30,7 +30,7 @@ def train_member_table(
     table_path: Path | str,
     out: Path | str,
     trials: int = 0,
-    journal: Path | None = None,
+    journal: Path | str | None = None,
     folds: int = 5,
     autoencoder: bool = True,
     target_beta: float = 3.5,
@@ -38,13 +38,12 @@ def train_member_table(
     executor: Executor | None = None,
     ablation: bool = True,
     ignore: Collection[str] = (),
-    checkpoint: Path | None = None,
+    checkpoint: Path | str | None = None,
     steps: int = Settings.steps,
     progress: bool = True,
 ) -> Report:
     """Writes the bundle. Its scores are from a test split that no fitting, search or fold has seen."""
-    if Path(out).resolve() == Path(table_path).resolve():
-        raise SpanwatchError(f"{out}: the bundle would overwrite the table; name another file")
+    check_destination(Path(out))
     data, unused = read_dataset(Path(table_path), target_beta, ignore)
     rest, test = _split(data, 0.15, seed)
     train, valid = _split(rest, 0.15 / 0.85, seed)

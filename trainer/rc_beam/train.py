@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from converters.pack import check_destination
 from edge_runtime.concrete.rc_brief import BeamBrief
 from edge_runtime.concrete.rc_design import ImpossibleDemand, check_rc_beam, design_rc_beam
 from edge_runtime.concrete.rc_search import CrowSettings, LayoutSearch
@@ -25,7 +26,6 @@ from trainer.rc_beam.data_sets import HEIGHTS_MM, MOMENTS_KNM, as_values, optimi
 from trainer.rc_beam.network import Proposer, fit_proposer
 from trainer.tables import explain
 from trainer.tables.specimens import MIN_ROWS, Specimens, read_specimens
-from trainer.tables.training import check_destination
 from trainer.tables.validation import HeldOut
 
 TEST_SHARE, COMPARED_DEMANDS = 0.15, 200
@@ -41,7 +41,7 @@ def train_rc_beam(
     crows: CrowSettings = DEFAULT_CROWS,
     every: int = 1,
     epochs: int = 100,
-    data_set: Path | None = None,
+    data_set: Path | str | None = None,
     seed: int = 0,
     executor: Executor | None = None,
     say: Callable[[str], None] = lambda text: None,
@@ -49,6 +49,7 @@ def train_rc_beam(
     """`brief` gives materials and prices. Without a table, every `every`th moment is searched."""
     check_destination(Path(out))
     if data_set:
+        data_set = Path(data_set)
         if data_set.resolve() in (Path(out).resolve(), table_path and Path(table_path).resolve()):
             raise SpanwatchError(f"{data_set}: give the data set a file of its own.")
         data_set.parent.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ def tune(
     valid: Columns,
     settings: Settings,
     trials: int,
-    journal: Path | None,
+    journal: Path | str | None,
     executor: Executor | None,
     progress: bool,
 ) -> tuple[Parameters, Search]:

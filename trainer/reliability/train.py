@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from converters.pack import check_destination
 from edge_runtime.models.model import Model
 from edge_runtime.reliability.dual_head import FAMILY, HEADS, INPUT, OUTPUT, Details
 from edge_runtime.reliability.margin_kernel import FEATURES
@@ -30,15 +31,15 @@ TRAINING, VALIDATION, TEST = range(3)
 
 
 def train_reliability(
-    out: Path,
+    out: Path | str,
     members: int = 200_000,
     steps: int = Settings.steps,
     trials: int = 12,
-    journal: Path | None = None,
+    journal: Path | str | None = None,
     folds: int = 5,
     target_beta: float = 3.5,
     seed: int = 0,
-    checkpoint: Path | None = None,
+    checkpoint: Path | str | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> Report:
@@ -46,6 +47,7 @@ def train_reliability(
 
     No trials skips the search. No folds skips k-fold validation and the ablation.
     """
+    check_destination(out := Path(out))
     if members < FEWEST_MEMBERS:
         raise SpanwatchError(f"training needs at least {FEWEST_MEMBERS} members, not {members}")
     label = partial(labelled_members, executor=executor, progress=progress)

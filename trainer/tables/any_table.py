@@ -20,19 +20,8 @@ from trainer.tables.specimens import STUDY, read_specimens
 from trainer.tables.training import Options, Training, train_model
 
 MAX_INPUTS, MAX_CHOICES, MAX_EMPTY_SHARE = 60, 8, 0.2
-_LABELS = {
-    "id",
-    "no",
-    "number",
-    "index",
-    "year",
-    "name",
-    "study",
-    "specimen",
-    "specimenid",
-    "specimenno",
-    "notes",
-}
+_LABELS = {"id", "no", "number", "index", "year", "name", "study", "notes"}
+_LABELS |= {"specimen", "specimenid", "specimenno"}
 _OTHER_PREDICTIONS = ("fe_", "predicted_", "low90_", "high90_", "outside_domain", "prediction_note")
 
 

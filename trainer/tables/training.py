@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edge_runtime.models.bundle import Bundle, is_bundle
+from converters.pack import check_destination
+from edge_runtime.models.bundle import Bundle
 from edge_runtime.prediction.columns import Layout
 from edge_runtime.prediction.family import Family, Values
-from firmware_bridge.errors import SpanwatchError
 from trainer.core.export import export_bundle
 from trainer.core.report import Report
 from trainer.core.search import Search
@@ -64,14 +64,6 @@ class Training:
     @property
     def metrics(self) -> dict[str, Any]:
         return self.bundle.manifest.metrics
-
-
-def check_destination(out: Path) -> None:
-    """Before minutes of training, not after."""
-    holds_other = out.is_file() and out.stat().st_size and not is_bundle(out)
-    if out.suffix.lower() in (".html", ".csv", ".tsv", ".xlsx") or out.is_dir() or holds_other:
-        raise SpanwatchError(f"{out}: give the bundle a name of its own, such as model.bundle.")
-    out.parent.mkdir(parents=True, exist_ok=True)
 
 
 def train_model(

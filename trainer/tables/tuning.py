@@ -33,7 +33,7 @@ class Tuning:
     trials: int = 0
     repeats: int = 5
     """Each trial is trained this many times, each with its own seed and its own held-out studies."""
-    journal: Path | None = None
+    journal: Path | str | None = None
     executor: Executor | None = None
 
 
