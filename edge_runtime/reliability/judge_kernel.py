@@ -14,8 +14,8 @@ from edge_runtime.reliability import margin_kernel
 TOP_BETA = 8.0
 """Beta is reported between this and its negative."""
 SERIES_BAND = 0.4
-"""The network sees only a tangent to a combined member's worst equation, which has cost up to 0.13 near the
-target. Within this of the target, the solver decides."""
+"""The network sees only a tangent to a combined member's worst equation, which has cost up to 0.32 in
+beta. Within this of the target, the solver decides."""
 NETWORK, SOLVER = "network", "solver"
 
 _TOP = cython.declare(cython.double, TOP_BETA)
