@@ -29,10 +29,27 @@ def spanwatch(folder, *arguments):
     return done.stdout
 
 
-def test_uncompiled_kernels_agree_and_are_reported(tmp_path, write_site):
-    source = tmp_path / "source"
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
     for package in ("spanwatch", "edge_runtime", "firmware_bridge"):
-        shutil.copytree(CHECKOUT / package, source / package, ignore=shutil.ignore_patterns("*.so"))
+        shutil.copytree(CHECKOUT / package, folder / package, ignore=shutil.ignore_patterns("*.so"))
+    return folder
+
+
+def test_uncompiled_kernels_read_the_same_text(source, tmp_path):
+    rows = [f"2024-01-31 09:15:07.{row:02d},{row / 2},{-row}" for row in range(40)]
+    rows[7] = '"31-Jan-2024 09:15:07.07 UTC", +1.2345678901234567E+02,NAN'
+    (path := tmp_path / "a.csv").write_text("\n".join(["time,sg1,sg2", *rows, ""]))
+    slow, fast = (json.loads(spanwatch(folder, "inspect", path, "--json")) for folder in (source, CHECKOUT))
+    assert slow == fast
+    assert [(each["samples"], each["max"]) for each in slow["channels"]] == [
+        (40, 123.45678901234567),
+        (39, 0),
+    ]
+
+
+def test_uncompiled_kernels_agree_and_are_reported(source, tmp_path, write_site):
     site = write_site(site_text(gauge(), rated()))
     samples = np.round(with_load(with_load(quiet(1100), 100, 450), 900, 1500))
     samples[300], samples[600:610] = 9000, np.nan

@@ -1,9 +1,7 @@
 import gzip
 import re
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from firmware_bridge.block import ChannelSpec
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.summary import inspect_file
 from firmware_bridge.files.text import delimited
 from tests.support.recordings import ACCELERATION, START_S, STRAIN, Reading, csv_text, signal, stamps
 
@@ -101,15 +98,6 @@ def test_two_lines_that_ran_together_leave_the_header_alone(save, row):
 def test_a_name_does_not_find_another_gauge(save, header, column):
     with pytest.raises(SpanwatchError, match="there is no column"):
         Reading(save(f"{header},az\n1,2\n"), [ChannelSpec("gauge", column, "microstrain")])
-
-
-def test_the_kernels_read_the_same_uncompiled(save, tmp_path):
-    package = Path(delimited.__file__).parents[2]
-    shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("*.so"))
-    path = save(with_line(CLEAN, 9, '"31-Jan-2024 09:15:07.07 UTC", +1.2345678901234567E+01,NAN'))
-    script = "import sys, firmware_bridge.files.summary as m; print(m.inspect_file(sys.argv[1]))"
-    plain = subprocess.check_output([sys.executable, "-c", script, path], cwd=tmp_path, text=True)
-    assert plain == f"{inspect_file(path)}\n"
 
 
 def test_gzip(save):
