@@ -95,5 +95,5 @@ def broker_outage(folder, verdicts, how):
         "in_order": positions == sorted(positions),
         "alarm_before_backlog": after[: after.index(topics[2])].count(VERDICT) <= on_the_wire,
         "resident_mb_at_a_tenth": resident_mb[len(resident_mb) // 10],
-        "resident_mb_peak": max(resident_mb),
+        "resident_mb_most_after": max(resident_mb[len(resident_mb) // 10 :]),
     }
