@@ -51,16 +51,21 @@ def _rearranged(given: Any, site: Site) -> NDArray[Any]:
 
 def _by_name(table: Any, site: Site) -> Any:
     """A DataFrame that names the channels is never read by position: that would swap gauges."""
-    headers = {
-        channel.name: next((name for name in (channel.column, channel.name) if name in table.columns), None)
-        for channel in site.channels
-    }
-    if not any(headers.values()):
+    from firmware_bridge.files.columns import column_from, find_column  # the service never needs it
+
+    labels = [label for label in table.columns if isinstance(label, str)]
+    columns, places = list(map(column_from, labels)), {}
+    for channel in site.channels:
+        found = (find_column(columns, name, "the table") for name in (channel.column, channel.name) if name)
+        places[channel.name] = next((place for place in found if place is not None), None)
+    if all(place is None for place in places.values()):
         return table
     slow = [channel.name for channel in site.channels if channel.slow]
-    if not any(headers[name] for name in slow):
-        headers = {name: header for name, header in headers.items() if name not in slow}
-    for name, header in headers.items():
-        if header is None:
+    if all(places[name] is None for name in slow):
+        places = {name: place for name, place in places.items() if name not in slow}
+    chosen = []
+    for name, place in places.items():
+        if place is None:
             raise SpanwatchError(f'the table names other channels of site "{site.name}", but not "{name}"')
-    return table[list(headers.values())]
+        chosen.append(labels[place])
+    return table[chosen]

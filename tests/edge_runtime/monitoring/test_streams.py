@@ -257,6 +257,7 @@ def test_a_data_frame_is_read_by_name_if_it_has_the_channels_names():
     expected = Monitor(site).feed(samples)
     assert expected[0].state == "unsafe"
     assert Monitor(site).feed(table) == Monitor(site).feed(pd.DataFrame(samples)) == expected
+    assert Monitor(site).feed(table.set_axis(["dms_2", "Time", "SG1 [um/m]"], axis=1)) == expected
     with pytest.raises(SpanwatchError, match='not "sg1"'):
         Monitor(site).feed(table[["DMS 2", "time"]])
 
