@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from firmware_bridge.errors import SpanwatchError
 
 MAX_CHANNELS = 256
-BLOCK_TYPES = frozenset(map(np.dtype, (np.int16, np.int32, np.float32, np.float64)))
+BLOCK_TYPES = tuple(map(np.dtype, (np.int16, np.int32, np.float32, np.float64)))  # each kind smallest first
 
 
 class Block(msgspec.Struct, eq=False):

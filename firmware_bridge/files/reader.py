@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firmware_bridge.block import Block, ChannelSpec
+from firmware_bridge.block import BLOCK_TYPES, Block, ChannelSpec
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.files.formats.frames import is_frames_file, read_frames
 from firmware_bridge.files.lanes import Lane, find_lanes
@@ -18,7 +18,6 @@ from firmware_bridge.files.timeline import Timeline
 from firmware_bridge.files.track import EARLIEST_UTC_S
 
 PathName = str | PathLike[str]
-_BLOCK_TYPES = (np.int16, np.int32, np.float32, np.float64)
 
 
 def read_blocks(
@@ -62,10 +61,10 @@ def _lane_blocks(lane: Lane, channels: Sequence[ChannelSpec], rate_hz: float) ->
         raise SpanwatchError(f"{lane.stretches[0].track.path}: it holds no samples.")
 
 
-def _block_type(dtype: np.dtype) -> type[np.generic]:
+def _block_type(dtype: np.dtype) -> np.dtype:
     """The smallest that holds every value. An integer type is kept, so that its limit shows clipping."""
-    same_kind = (kind for kind in _BLOCK_TYPES if (np.dtype(kind).kind == "f") == (dtype.kind == "f"))
-    return next((kind for kind in same_kind if np.can_cast(dtype, kind)), np.float64)
+    same_kind = (kind for kind in BLOCK_TYPES if (kind.kind == "f") == (dtype.kind == "f"))
+    return next((kind for kind in same_kind if np.can_cast(dtype, kind)), np.dtype(np.float64))
 
 
 def _side_by_side(lanes: list[Lane], channels: Sequence[ChannelSpec], rate_hz: float) -> Iterator[Block]:
