@@ -8,10 +8,10 @@ import numpy as np
 from edge_runtime.health.classifier import FAMILY, NO_CLASS_INDEX, Classifier, read_details
 from edge_runtime.health.features import FeatureReader
 from edge_runtime.health.intervals import Interval
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.novelty import QUIET_HOLD_S
 from edge_runtime.messages.verdict import Damage
 from edge_runtime.models.bundle import Bundle
+from edge_runtime.signals.medians import median_present
 from edge_runtime.site.health import NO_CLASS, Scenario
 from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError

@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 
 from edge_runtime.health import fdd, ssi
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.peaks import (
     band_means,
     filtered_power,
@@ -18,6 +17,7 @@ from edge_runtime.health.peaks import (
 from edge_runtime.health.spectra import FIRST_BIN, Spectra
 from edge_runtime.health.ssi import Resonance
 from edge_runtime.health.stored import Complexes, Floats
+from edge_runtime.signals.medians import median_present
 
 Method = Literal["ssi", "fdd"]
 

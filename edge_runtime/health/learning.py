@@ -10,13 +10,13 @@ from edge_runtime.health.expectation import Condition, cross_validate, fit_expec
 from edge_runtime.health.features import FeatureReader, FeatureSet, Measurement, stack
 from edge_runtime.health.identification import identify
 from edge_runtime.health.intervals import Interval, Layout
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.peaks import mac
 from edge_runtime.health.scatter import LONG_RUN, SHORT_RUN
 from edge_runtime.health.scatter_fit import fit_scatter
 from edge_runtime.health.spectra import FIRST_BIN, Spectra, pool
 from edge_runtime.health.stored import Flags, Floats
 from edge_runtime.health.tracking import SAME_SHAPE_MAC, KnownModes, Tracker, learn_modes
+from edge_runtime.signals.medians import median_present
 from firmware_bridge.errors import SpanwatchError
 
 MIN_INTERVALS = 90

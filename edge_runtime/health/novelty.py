@@ -7,10 +7,10 @@ from edge_runtime.health.baseline import Baseline
 from edge_runtime.health.features import FeatureReader, Measurement
 from edge_runtime.health.intervals import Interval
 from edge_runtime.health.lost_modes import Strangers
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.scatter import LONG_RUN, MIN_SIGHTINGS, SHORT_RUN
 from edge_runtime.health.stored import Floats
 from edge_runtime.messages.verdict import Novelty
+from edge_runtime.signals.medians import median_present
 
 CLEARS_UNDER = 0.7
 RESTATED_AT = 1.5

@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 
 from edge_runtime.health.expectation import Condition
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.stored import Floats
+from edge_runtime.signals.medians import median_present
 
 SHORT_RUN, LONG_RUN = 5, 25
 """Intervals in the two medians that are judged: one is quick, the other sees smaller changes."""

@@ -7,11 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edge_runtime.health.baseline import Reference
 from edge_runtime.health.expectation import MAD_TO_SIGMA, Expectation
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.peaks import mac
 from edge_runtime.health.scatter import LONG_RUN, MEDIAN_VARIANCE, MIN_SIGHTINGS, SHORT_RUN, Scatter
 from edge_runtime.health.stored import Floats
 from edge_runtime.health.tracking import SAME_SHAPE_MAC, KnownModes
+from edge_runtime.signals.medians import median_present
 
 MODEL_ERROR = 0.001
 """Assumed of each frequency alone and of all together, since no baseline sees everything."""

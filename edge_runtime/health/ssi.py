@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.peaks import mac
 from edge_runtime.health.stored import Complexes, Floats
+from edge_runtime.signals.medians import median_present
 
 DAMPING_RANGE = (0.0005, 0.12)
 SAME_FREQUENCY = 0.004

@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from edge_runtime.health import peaks
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.spectra import FIRST_BIN, Spectra
 from edge_runtime.health.ssi import Resonance
 from edge_runtime.health.stored import Complexes, Flags, Floats
+from edge_runtime.signals.medians import median_present
 
 STEP = 0.004
 """Of the logarithmic axis."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.signals.limits import mpa_per_microstrain
+from edge_runtime.signals.medians import median_present
 from edge_runtime.signals.tracking_kernel import ColumnPicker
 from edge_runtime.signals.window import DRIFT, Window
 from edge_runtime.site.site import Site
@@ -22,13 +23,6 @@ class DriftState(msgspec.Struct):
     next_pick: float
     channels: dict[str, tuple[list[float], bytes]]
     """Calibration and history, by name."""
-
-
-def _medians(rows: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Ignoring NaN; `np.nanmedian` takes ten times as long and imports the masked arrays."""
-    ordered, good = np.sort(rows), (rows == rows).sum(axis=1)
-    lines = np.arange(len(rows))
-    return 0.5 * (ordered[lines, (good - 1) // 2].astype(np.float64) + ordered[lines, good // 2])
 
 
 class DriftWatch:
@@ -56,7 +50,7 @@ class DriftWatch:
             # Uneven, so that a steady vibration is not always caught at one phase.
             self._next_pick += self._spacing * (0.5 + self._picks_made * _GOLDEN_RATIO % 1)
             if pick == _PICKS_A_SLOT - 1:
-                self._slots[:, slot % _SLOTS] = _medians(self._picks)
+                self._slots[:, slot % _SLOTS] = median_present(self._picks, axis=1)[0]
                 self._judge()
         self._next_pick -= fresh
         if self._faults is not None:
@@ -64,7 +58,7 @@ class DriftWatch:
 
     def _judge(self) -> None:
         """Half a day past the limit puts the day's median past it, whatever the other half holds."""
-        self.offset[:] = _medians(self._slots)
+        self.offset[:] = median_present(self._slots, axis=1)[0]
         past = self._slots * np.sign(self.offset)[:, None] > self._limit[:, None]
         drifting = past.sum(axis=1) > _SLOTS // 2
         self._faults = drifting.astype(np.uint8) * DRIFT if drifting.any() else None

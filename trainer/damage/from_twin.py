@@ -15,8 +15,8 @@ from edge_runtime.health.classifier import SignalRecipe
 from edge_runtime.health.features import FeatureSet, Measurement, stack
 from edge_runtime.health.intervals import plan_layout
 from edge_runtime.health.learning import fit_reference
-from edge_runtime.health.medians import median_present
 from edge_runtime.health.stored import Floats
+from edge_runtime.signals.medians import median_present
 from edge_runtime.site.health import Twin
 from edge_runtime.site.site import Site
 from firmware_bridge.errors import SpanwatchError

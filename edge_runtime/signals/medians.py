@@ -3,12 +3,12 @@
 from math import prod
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from edge_runtime.health.medians_kernel import pick_middles
-from edge_runtime.health.stored import Floats
+from edge_runtime.signals.medians_kernel import pick_middles
 
 
-def median_present(values: Floats, axis: int) -> tuple[Floats, Floats]:
+def median_present(values: ArrayLike, axis: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The median of what is not NaN, and how many those are. Far quicker and lighter than `nanmedian`."""
     ordered = np.array(values, float, order="C")
     ordered.sort(axis)
