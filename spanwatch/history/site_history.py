@@ -78,9 +78,20 @@ class SiteHistory:
         return self.readings.trends([series], period, self.step_s(period, most_points))[series]
 
     def outages(self, period: Period = ALWAYS) -> list[Period]:
-        """The stretches between the first verdict and the last for which no samples were judged."""
-        span = self.span(period)
-        return unwatched(self.episodes.during(span, "state"), span) if span else []
+        """The stretches between the first verdict and the last for which no samples were judged.
+
+        A triggered logger's pause is none, unless it was long enough to be silence.
+        """
+        if (span := self.span(period)) is None:
+            return []
+        config: Config | None = self.last("config")
+        pause_s = (config and config.longest_pause_s) or 0.0
+        # A hole at either end of the span lies under verdicts of silence, however short it is here.
+        return [
+            hole
+            for hole in unwatched(self.episodes.during(span, "state"), span)
+            if hole.end_s - hole.start_s > pause_s or hole.start_s == span.start_s or hole.end_s == span.end_s
+        ]
 
     def events(
         self, period: Period = ALWAYS, most: int = -1, *, largest: bool = False

@@ -19,6 +19,7 @@ WIDTH_IN, HEIGHT_IN = 5.6, 3.6
 MAX_POINTS = 20_000
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555"]
+AMBER, RED = "#c98500", "#b3261e"
 # A precision has the same colour in every chart.
 FIXED_COLOURS = {"FP32": COLOURS[0], "FP16": COLOURS[1], "INT8": COLOURS[2]}
 STYLE: dict[Any, Any] = {
@@ -78,7 +79,13 @@ def _bars(axes: Axes, panel: Bars) -> None:
 
 def _lines(axes: Axes, panel: Lines) -> None:
     for name, (x, y) in panel.series.items():
-        axes.plot(x, y, label=_text(name), marker="o" if np.size(x) <= 30 else "", markersize=3)
+        # A line that is mostly holes, as a triggered logger's is, would hardly show without markers.
+        is_sparse = np.size(x) <= 30 or np.isnan(np.asarray(x, float)).mean() > 0.1
+        axes.plot(x, y, label=_text(name), marker="o" if is_sparse else "", markersize=3)
+    for name, levels in panel.levels.items():
+        colour, dashes = (AMBER, ":") if name == "amber" else (RED, "--")
+        for place, level in enumerate(levels):
+            axes.axhline(level, color=colour, linestyle=dashes, label=None if place else _text(name))
     if all(np.asarray(x).dtype.kind == "i" for x, _ in panel.series.values()):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(

@@ -1,4 +1,4 @@
-"""What a training run has to show, as plain data. `spanwatch.pages.report` draws it."""
+"""What a report has to show, as plain data. `spanwatch.pages.report` draws it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,6 +42,8 @@ class Lines(Panel):
     x_label: str = ""
     y_label: str = ""
     log_y: bool = False
+    levels: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """Horizontal lines, by name. Those called "amber" are drawn so, and all others in red."""
 
 
 @dataclass(frozen=True)

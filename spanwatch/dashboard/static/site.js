@@ -77,13 +77,14 @@ function damageAndNovelty(row, { verdict }) {
   ];
 }
 
-function lifeLeft({ miner, prior_miner, outlook }, countedS) {
+/** `goodS` leaves out the time for which a gauge was stuck, which would lengthen the life. */
+function lifeLeft({ miner, prior_miner, outlook }, goodS) {
   const interval = outlook?.fatigue_life_years;
   if (miner == null) return null;
   if (miner >= 1) return "0";
   if (interval) return `${years(interval.estimate)} (${years(interval.low)} to ${interval.high == null ? "∞" : years(interval.high)})`;
   const gained = miner - (prior_miner ?? 0);
-  return gained > 0 ? `${years(((1 - miner) / gained) * (countedS / YEAR_S))} (rough)` : "no further damage counted";
+  return gained > 0 ? `${years(((1 - miner) / gained) * (goodS / YEAR_S))} (rough)` : "no further damage counted";
 }
 
 function fatigueLife(row, { fatigue, outlook }) {
@@ -97,7 +98,7 @@ function fatigueLife(row, { fatigue, outlook }) {
     table(rows, ({ name }) => name, {
       Member: ({ name }) => h("b", null, name),
       "Life used": ({ miner }) => (miner > 0 && miner < 1e-4 ? "under 0.01 %" : percent(miner)),
-      "Life left (years)": (each) => lifeLeft(each, fatigue.counted_s),
+      "Life left (years)": (each) => lifeLeft(each, fatigue.good_s?.[each.name] ?? fatigue.counted_s),
       Detail: ({ detail }) => detail,
       Cycles: ({ cycles }) => cycles.toLocaleString("en"),
       "β under the year's heaviest load": rows.some((each) => each.outlook?.beta) && (({ outlook: each }) =>

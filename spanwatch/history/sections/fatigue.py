@@ -96,7 +96,12 @@ def _life(scope: Scope, total: Wear, gain: Wear) -> Table:
         "detail's cut-off. Where no prior damage is given, the detail is taken as new, which overstates the "
         "life of an old structure."
     )
-    if least_good_s(gain) < 7 * DAY_S:
+    if scope.config and any(each.events_per_day for each in scope.config.members.values()):
+        caption += (
+            " Where the site gives events_per_day, the life rests instead on the mean damage of the measured "
+            "events, so those must be a fair sample of the traffic."
+        )
+    elif least_good_s(gain) < 7 * DAY_S:
         caption += (
             " Less than a week does not represent traffic: read the life as an order of magnitude at best."
         )

@@ -11,11 +11,13 @@ from trainer.core.report import Panel, Table
 
 def panels(scope: Scope) -> Iterator[Panel]:
     site, period = scope.site, scope.period
-    outages, episodes = site.outages(period), site.episodes.during(period, "reason", "warning")
+    outages, episodes = scope.outages, site.episodes.during(period, "reason", "warning")
     seconds = dict.fromkeys(("safe", "unknown", "unsafe"), 0.0)
     for each in site.episodes.during(period, "state"):
         seconds[each.text] += inside_s(each, scope.span)
     seconds["no samples"] = sum(end_s - start_s for start_s, end_s in outages)
+    if scope.paused_s:
+        seconds["between triggered recordings"] = scope.paused_s
     yield Table(
         "Availability", ["State", "Hours"], [[state, each / HOUR_S] for state, each in seconds.items()]
     )

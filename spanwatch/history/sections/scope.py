@@ -5,7 +5,7 @@ from functools import cached_property
 
 from edge_runtime.messages.summaries import Config
 from edge_runtime.signals.clock import is_utc, iso_time
-from spanwatch.history.episodes import TOUCH_S, Episode
+from spanwatch.history.episodes import TOUCH_S, Episode, unwatched
 from spanwatch.history.peaks import Peak
 from spanwatch.history.period import DAY_S, HOUR_S, MINUTE_S, Period
 from spanwatch.history.site_history import SiteHistory
@@ -39,6 +39,18 @@ class Scope:
         return self.site.episodes.during(self.period, "warning")
 
     @cached_property
+    def outages(self) -> list[Period]:
+        return self.site.outages(self.period)
+
+    @cached_property
+    def paused_s(self) -> float:
+        """The time between a triggered logger's recordings, in which nothing passed."""
+        if not (self.config and self.config.longest_pause_s):
+            return 0.0
+        unjudged = unwatched(self.site.episodes.during(self.span, "state"), self.span)
+        return max(_total_s(unjudged) - _total_s(self.outages), 0.0)
+
+    @cached_property
     def _clips(self) -> list[Episode]:
         return self.site.episodes.clipped(self.period)
 
@@ -67,6 +79,10 @@ class Scope:
         """Those inside the period, taking them to be evenly spread."""
         length_s = episode.end_s - episode.start_s
         return round(episode.windows * inside_s(episode, self.period) / length_s) if length_s else 0
+
+
+def _total_s(periods: list[Period]) -> float:
+    return sum(end_s - start_s for start_s, end_s in periods)
 
 
 def inside_s(episode: Episode, period: Period | Episode) -> float:

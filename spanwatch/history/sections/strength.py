@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from edge_runtime.messages.event import Event
 from edge_runtime.signals.clock import iso_time
 from spanwatch.history.loads import largest_loads
 from spanwatch.history.peaks import Peak
@@ -23,12 +24,20 @@ def panels(scope: Scope) -> Iterator[Panel]:
         yield _loads(scope, loads)
     if events := scope.site.events(scope.period, LISTED, largest=True):
         rows = [
-            [when(time_s), name, each.peak, each.range, event.duration_s, event.speed_m_s]
+            [when(time_s), name, each.peak, each.range, event.duration_s, event.speed_m_s, _damage(event)]
             for time_s, event in events
             for name, each in sorted(event.channels.items(), key=lambda item: -abs(item[1].peak))[:1]
         ]
-        columns = ["Time", "Channel", "Peak", "Range", "Duration (s)", "Speed (m/s)"]
-        yield Table("Largest events", columns, rows, caption="Vehicles or trains, in each gauge's own unit.")
+        columns = ["Time", "Channel", "Peak", "Range", "Duration (s)", "Speed (m/s)", "Damage"]
+        caption = (
+            "Vehicles or trains, each at the gauge with its largest peak and in that gauge's unit. "
+            "Damage is the most that it added to any member's Miner's sum."
+        )
+        yield Table("Largest events", columns, rows, caption=caption)
+
+
+def _damage(event: Event) -> float | None:
+    return max((each.damage for each in event.members.values() if each.damage is not None), default=None)
 
 
 def _traces(scope: Scope, loads: list[Peak]) -> Iterator[Panel]:

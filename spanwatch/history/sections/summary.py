@@ -8,6 +8,7 @@ from edge_runtime.messages.outlook import Outlook
 from edge_runtime.messages.verdict import STATES
 from spanwatch.history.episodes import SIMULATED, TOUCH_S, Episode
 from spanwatch.history.peaks import Peak
+from spanwatch.history.period import DAY_S
 from spanwatch.history.sections.fatigue import coverage, least_good_s, lives_years
 from spanwatch.history.sections.scope import Scope, duration, inside_s, overlaps, when
 
@@ -22,7 +23,7 @@ def facts(scope: Scope) -> dict[str, str]:
     if not unsafe and _are_pauses(scope, unknown):
         unknown = []
     safe_s = sum(inside_s(each, scope.span) for each in states if each.text == "safe")
-    share = _percent(safe_s / max(scope.span.end_s - scope.span.start_s, 1e-3))
+    share = _percent((safe_s + scope.paused_s) / max(scope.span.end_s - scope.span.start_s, 1e-3))
     if unsafe:
         first_s = max(unsafe[0].start_s, scope.span.start_s)
         finding = f"UNSAFE, first at {when(first_s)}. Have an engineer inspect the structure."
@@ -30,12 +31,22 @@ def facts(scope: Scope) -> dict[str, str]:
         finding = "UNKNOWN. Nothing could be assessed."
     elif unknown:
         finding = f"SAFE for {share} of the period, and UNKNOWN for the rest. Nothing unsafe was measured."
-    elif any(each.text == "unknown" for each in states) or scope.site.outages(scope.period):
+    elif any(each.text == "unknown" for each in states) or scope.outages:
         finding = f"SAFE whenever it was measured: {share} of the period. Nothing is known of the pauses."
+    elif scope.paused_s:
+        finding = "SAFE. Every check passed on everything that triggered the logger."
     else:
         finding = "SAFE. Every check passed throughout the period."
     cause = _cause(scope, (unsafe or unknown or states)[:_MOST_STATES])
-    return {"Finding": finding, "Cause": cause} | _members(scope) | _extent(scope, states)
+    found = {"Finding": finding, "Cause": cause}
+    if warnings := [f"{text}." for text in dict.fromkeys(each.text for each in scope.warnings)]:
+        found["Warnings"] = "\n".join(_first_few(warnings))
+    return found | (_members(scope) if scope.members else {}) | _extent(scope, states)
+
+
+def _first_few(sentences: list[str]) -> list[str]:
+    more = len(sentences) - _MOST_CAUSES
+    return sentences[:_MOST_CAUSES] + [f"The alarm log has {more} more."] * (more > 0)
 
 
 def _are_pauses(scope: Scope, unknown: list[Episode]) -> bool:
@@ -72,8 +83,7 @@ def _cause(scope: Scope, states: list[Episode]) -> str:
             each.startswith(f"{reason.partition(': ')[0]}: overload") for each in reasons
         )
         causes += [] if plain[reason] or is_told else [f"{reason}."]
-    if len(causes) > _MOST_CAUSES:
-        causes[_MOST_CAUSES:] = [f"The alarm log has {len(causes) - _MOST_CAUSES} more."]
+    causes = _first_few(causes)
     classes = scope.site.episodes.during(scope.period, "class")
     simulated = {each.text.removesuffix(SIMULATED) for each in classes if each.text.endswith(SIMULATED)}
     if any(name in reason for name in simulated for reason in reasons):
@@ -118,11 +128,9 @@ def _members(scope: Scope) -> dict[str, str]:
         )
     lives = [(years, name) for name, years in lives_years(scope).items() if years is not None]
     found["Shortest fatigue life"] = "Not known: too little was measured, or no cycle did damage"
-    if lives:
-        years, name = min(lives)
-        figure = f"{years:,.0f}" if years >= 100 else f"{years:.3g}"
-        found["Shortest fatigue life"] = f"{figure} years, at {name}, if loading goes on as measured"
     outlook = scope.site.hourly.last(Outlook, scope.period)
+    if lives:
+        found["Shortest fatigue life"] = _life_in_words(scope, *min(lives), outlook)
     members = outlook.members.items() if outlook else ()
     betas = [(each.beta.estimate, name, each.reference_years) for name, each in members if each.beta]
     found["The year's beta"] = (
@@ -131,6 +139,24 @@ def _members(scope: Scope) -> dict[str, str]:
         else "Not known: it takes 14 whole days of unbroken monitoring"
     )
     return found
+
+
+def _life_in_words(scope: Scope, years: float, name: str, outlook: Outlook | None) -> str:
+    """With the traffic that it assumes."""
+    config, text = scope.config, f"{_years(years)} years, at {name}"
+    per_day = config.members[name].events_per_day if config and name in config.members else None
+    text += f", for {per_day:g} events a day" if per_day else ", if loading goes on as measured"
+    if config and config.growth_per_year:
+        text += f", with a growth of {100 * config.growth_per_year:g} % a year"
+    life = outlook.members[name].fatigue_life_years if outlook and name in outlook.members else None
+    if per_day and life and years:
+        high = f"to {_years(life.high)} years" if life.high else "years or more"
+        text += f". The scatter of the measured events gives a 90 % interval of {_years(life.low)} {high}"
+    return text
+
+
+def _years(years: float) -> str:
+    return f"{years:,.0f}" if years >= 100 else f"{years:.3g}"
 
 
 def _extent(scope: Scope, states: list[Episode]) -> dict[str, str]:
@@ -146,6 +172,11 @@ def _extent(scope: Scope, states: list[Episode]) -> dict[str, str]:
         "Windows": f"{total:,}: {', '.join(f'{windows[state]:,} {state}' for state in STATES)}",
         "Assessed": ", ".join(checks) or "nothing",
     }
+    if events := scope.site.count_events(scope.period):
+        days = (scope.span.end_s - scope.span.start_s) / DAY_S
+        found["Vehicles or trains"] = f"{events:,}" + (
+            f", or {events / days:,.1f} a day" if days >= 1 else ""
+        )
     if scope.wear:
         gain = scope.wear[1]
         found["Coverage"] = (

@@ -22,19 +22,18 @@ def panels(scope: Scope) -> Iterator[Panel]:
     trends = {series: trend for series, trend in trends.items() if len(trend.times_s)}
     if dcrs := [trend for (quantity, _), trend in trends.items() if quantity == "dcr"]:
         dcr = _envelope(dcrs)
-        yield _chart("Share of design resistance used", dcr, {"highest": dcr.max}, {"limit": 1.0}, "dcr")
+        yield _chart("Share of design resistance used", dcr, {"highest": dcr.max}, {"limit": [1.0]}, "dcr")
     if betas := [trend for (quantity, _), trend in trends.items() if quantity == "beta"]:
-        beta, target = _envelope(betas), {"target": config.target_beta} if config else {}
+        beta, target = _envelope(betas), {"target": [config.target_beta]} if config else {}
         yield _chart("Reliability index", beta, {"lowest": beta.min}, target, "beta")
     for (quantity, name), trend in trends.items():
         if quantity != "channel":
             continue
         channel = config.channels.get(name) if config else None
+        limits = [each for each in channel.limits if each.of in ("value", "mean")] if channel else []
         levels = {
-            f"{colour} {level:g}": level
-            for limit in (channel.limits if channel else ())
-            for colour, band in (("amber", limit.amber), ("red", limit.red))
-            for level in (band if band and limit.of in ("value", "mean") else ())
+            "amber": [level for each in limits for level in each.amber or ()],
+            "red": [level for each in limits for level in each.red or ()],
         }
         curves = {"highest": trend.max, "mean": trend.mean, "lowest": trend.min}
         yield _chart(f"Trend: {name}", trend, curves, levels, channel.unit if channel else "")
@@ -61,12 +60,13 @@ def _envelope(trends: list[Trend]) -> Trend:
     return Trend(trends[0].step_s, times_s, lowest, (lowest + highest) / 2, highest)
 
 
-def _chart(title: str, trend: Trend, curves: dict[str, Floats], levels: dict[str, float], unit: str) -> Lines:
+def _chart(
+    title: str, trend: Trend, curves: dict[str, Floats], levels: dict[str, list[float]], unit: str
+) -> Lines:
     """Each step is drawn at its full width, or one between two holes would not show."""
     edges_s = np.add.outer(trend.times_s - trend.times_s[0], [0, trend.step_s]).ravel()
     name, unit_s = time_unit(edges_s[-1])
     holes = 2 * (np.flatnonzero(np.diff(trend.times_s) > trend.step_s) + 1)
     elapsed = np.insert(edges_s / unit_s, holes, np.nan)
     series = {label: (elapsed, np.insert(each.repeat(2), holes, np.nan)) for label, each in curves.items()}
-    series |= {label: (elapsed[[0, -1]], np.full(2, level)) for label, level in levels.items()}
-    return Lines(title, series, f"{name} from {when(trend.times_s[0])}", unit)
+    return Lines(title, series, f"{name} from {when(trend.times_s[0])}", unit, levels=levels)

@@ -1,6 +1,7 @@
 """What the report tells its reader, from recordings and from a live site's messages."""
 
 import re
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from spanwatch.history.period import ALWAYS, Period
 from spanwatch.pages.report import render_report
 from tests.support import payloads
 from tests.support.archives import write_dated_csv, write_npy_files
+from tests.support.recordings import csv_text, stamps
 from tests.support.reports import column, panel, report_of
 from tests.support.sites import gauge, make_site, quiet, rated, with_load
 
@@ -185,3 +187,42 @@ def test_a_replay_keeps_the_changes_of_the_alarm(tmp_path):
             entries = site.log.during(ALWAYS)[::-1]
     assert [each.state for each in entries if each.kind == "alarm"] == ["safe", "unsafe", "unsafe"]
     assert [each.text for each in entries if each.kind == "overload"] == ["girder"]
+
+
+def trains(tmp_path, hours, **keys):
+    """The history of a triggered logger that recorded one load at each of these hours."""
+    paths = [tmp_path / f"{hour}.csv" for hour in hours]
+    for path, hour, peak in zip(paths, hours, cycle((400, 430)), strict=False):
+        times = stamps(3600 * hour + np.arange(1000) / 100)
+        path.write_text(csv_text("time,sg1", times, with_load(quiet(1000), 400, peak)[:, 0]))
+    return replay_campaign(make_site(triggered=True, **keys), paths).history
+
+
+def test_a_triggered_loggers_pauses_are_no_outage(tmp_path):
+    report = report_of(trains(tmp_path, [0, 6, 12, 24, 48 - 0.5], events_per_day=90, growth_per_year=0.02))
+    assert report.facts["Finding"] == "SAFE. Every check passed on everything that triggered the logger."
+    assert report.facts["Vehicles or trains"] == "5, or 2.5 a day"
+    assert panel(report, "Alarm log").rows == []
+    hours = dict(panel(report, "Availability").rows)
+    assert (hours["no samples"], hours["between triggered recordings"]) == (0, pytest.approx(47.5, abs=0.02))
+    life = report.facts["Shortest fatigue life"]
+    assert "for 90 events a day, with a growth of 2 % a year" in life
+    estimate, low, high = map(float, re.search(r"^(\S+) years.* interval of (\S+) to (\S+)", life).groups())
+    yearly = np.mean(column(report, "Largest events", "Damage")) * 90 * 365.25
+    assert low < estimate == pytest.approx(np.log1p(0.02 / yearly) / np.log(1.02), rel=0.01)
+    assert estimate < high
+
+
+def test_a_triggered_logger_that_is_silent_for_days_has_an_outage(tmp_path):
+    report = report_of(trains(tmp_path, [0, 1, 73, 74]))
+    assert column(report, "Alarm log", "Kind") == ["outage"]
+    assert dict(panel(report, "Availability").rows)["no samples"] == pytest.approx(72, abs=0.01)
+
+
+def test_the_summary_tells_of_warnings_and_the_trend_has_their_levels(replayed):
+    site = make_site(gauge(), '[[limit]]\nchannel = "sg1"\namber = 100\nred = [-150, 900]\n')
+    report = replayed(site, with_load(quiet(3000), 900, 200))
+    assert report.facts["Finding"].startswith("SAFE")
+    assert report.facts["Warnings"] == "sg1: the reading is above its amber limit of 100 microstrain."
+    assert "Shortest fatigue life" not in report.facts
+    assert panel(report, "Trend: sg1").levels == {"amber": [-100, 100], "red": [-150, 900]}
