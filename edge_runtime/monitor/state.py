@@ -92,7 +92,7 @@ def _gate_from_1(windower: Plain) -> None:
     gate["sensors"] = {
         name: {
             "gain": gain,
-            "trail": [last_good[at], 0.0, missing[at], 0.0, 0.0],
+            "trail": [last_good[at], 0.0, missing[at], 0.0, 0.0, 0.0, 0.0],
             "life": {
                 "alive": float(not stuck_for[at] and not isnan(last_good[at])),
                 "noise_votes": votes[at],

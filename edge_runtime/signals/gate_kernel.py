@@ -24,6 +24,10 @@ FALSE = cython.declare(cython.int, 2)
 
 MOST_MISSING = cython.declare(cython.double, 0.1)
 WARY_S = cython.declare(cython.double, 2)
+# As shares of the largest believable step: the zigzag at which an input floats, and at which it stops.
+FLOATING_ZIGZAG = cython.declare(cython.double, 0.14)
+SETTLED_ZIGZAG = cython.declare(cython.double, 0.07)
+ZIGZAG_SAMPLES = cython.declare(cython.double, 16)
 WIDE_ADC = cython.declare(cython.double, 2**22)
 POWER_ON_DEGC = cython.declare(cython.double, 85)  # what a DS18B20 reads before its first conversion
 # How fast the temperature may move unseen, while readings are missing and while they are rejected.
@@ -31,7 +35,7 @@ MISSING_DEGC_PER_S = cython.declare(cython.double, 1 / 60)
 REJECTED_DEGC_PER_S = cython.declare(cython.double, 5 / 3600)
 MOST_SLACK_DEGC = cython.declare(cython.double, 50)
 
-NEW_TRAIL = (np.nan, 0.0, 0.0, 0.0, 0.0)
+NEW_TRAIL = (np.nan, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @cython.cfunc
@@ -55,6 +59,8 @@ class Trail:
     bad_run: cython.double  # samples since then
     wary_for: cython.double  # samples for which a change needs more proof, because of a false reading
     slack_degc: cython.double  # how far the temperature may have moved since then
+    zigzag: cython.double  # how far the latest readings lay beyond both their neighbours, on average
+    floats: cython.bint  # it gives loud noise, so the readings between its spikes are no better than they
 
 
 @cython.final
@@ -189,7 +195,7 @@ class SampleGate:
     ) -> cython.bint:
         """The usual case: shows from the extremes that nothing can be wrong, and calibrates all."""
         left: cython.double = self.readings[channel, begin - 1] if begin else self.trail.last_good
-        if left != left or self.trail.wary_for or (begin and self.unsettled[channel]):
+        if left != left or self.trail.wary_for or self.trail.floats or (begin and self.unsettled[channel]):
             return False
         low: cython.double = self.readings[channel, end - 1]
         high: cython.double = low
@@ -215,6 +221,7 @@ class SampleGate:
         if drop:
             self.trail.last_good = self.readings[channel, drop - 2] if drop > 1 else left
             self.accept(self.readings[channel, drop - 1])
+            self.trail.zigzag = 0
             self.save_trail(channel)
             self.unsettled[channel] = False
         return True
@@ -245,6 +252,8 @@ class SampleGate:
             value: cython.double = (reading - self.zero[channel]) * self.gain[channel]
             present: cython.bint = reading - reading == 0
             finding: cython.int = self.judge(channel, index) if present else FALSE
+            if present and self.is_floating(channel, index, finding):
+                finding = max(finding, DOUBTFUL)
             if finding == GOOD:
                 self.accept(reading)
             else:
@@ -333,6 +342,23 @@ class SampleGate:
         right: cython.double = self.readings[channel, after] if after < self.filled else left
         lone: cython.bint = max(reading - max(left, right), min(left, right) - reading) > self.jump[channel]
         return DOUBTFUL if lone else GOOD
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_floating(
+        self, channel: cython.Py_ssize_t, index: cython.Py_ssize_t, finding: cython.int
+    ) -> cython.bint:
+        """From a rejected reading amid loud noise until that noise has gone. Vibration hardly zigzags."""
+        if index >= 2 and not self.is_thermometer[channel]:
+            into: cython.double = self.readings[channel, index - 1] - self.readings[channel, index - 2]
+            out: cython.double = self.readings[channel, index] - self.readings[channel, index - 1]
+            share: cython.double = min(abs(into), abs(out)) / self.jump[channel] if into * out < 0 else 0
+            self.trail.zigzag += ((share if share < 1 else 1) - self.trail.zigzag) / ZIGZAG_SAMPLES
+        if self.trail.floats:
+            self.trail.floats = self.trail.zigzag > SETTLED_ZIGZAG
+        else:
+            self.trail.floats = finding != GOOD and self.trail.zigzag > FLOATING_ZIGZAG
+        return self.trail.floats
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -446,14 +472,16 @@ class SampleGate:
     def load_trail(self, channel: cython.Py_ssize_t) -> cython.void:
         self.trail.last_good, self.trail.last_step = self.trails[channel, 0], self.trails[channel, 1]
         self.trail.bad_run, self.trail.wary_for = self.trails[channel, 2], self.trails[channel, 3]
-        self.trail.slack_degc = self.trails[channel, 4]
+        self.trail.slack_degc, self.trail.zigzag = self.trails[channel, 4], self.trails[channel, 5]
+        self.trail.floats = self.trails[channel, 6] > 0
 
     @cython.cfunc
     @cython.exceptval(check=False)
     def save_trail(self, channel: cython.Py_ssize_t) -> cython.void:
         self.trails[channel, 0], self.trails[channel, 1] = self.trail.last_good, self.trail.last_step
         self.trails[channel, 2], self.trails[channel, 3] = self.trail.bad_run, self.trail.wary_for
-        self.trails[channel, 4] = self.trail.slack_degc
+        self.trails[channel, 4], self.trails[channel, 5] = self.trail.slack_degc, self.trail.zigzag
+        self.trails[channel, 6] = self.trail.floats
 
     @cython.cfunc
     @cython.exceptval(check=False)

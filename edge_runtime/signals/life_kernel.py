@@ -9,9 +9,11 @@ import numpy as np
 from edge_runtime.signals import window as _faults
 
 INFINITY = cython.declare(cython.double, np.inf)
+NAN = cython.declare(cython.double, np.nan)
 FLAT = cython.declare(cython.uchar, _faults.FLAT)
 FAINT = cython.declare(cython.uchar, _faults.FAINT)
 CLIPPED = cython.declare(cython.uchar, _faults.CLIPPED)
+LOOPED = cython.declare(cython.uchar, _faults.LOOPED)
 
 # A sign of life is this many changes close together, or movement over this many steps.
 LIVELY_CHANGES = cython.declare(cython.double, 6)
@@ -21,6 +23,9 @@ FORGET_CHANGE_S = cython.declare(cython.double, 5)
 # A load shows on some strain gauge as this much. A sensor that misses several in a row is stuck.
 LOAD_MICROSTRAIN = cython.declare(cython.double, 50)
 MOST_MISSED_LOADS = cython.declare(cython.double, 5)
+# Millistrain that is read as microstrain never moves by the first of these, nor reads the second.
+CLEAR_RANGE_MICROSTRAIN = cython.declare(cython.double, 4)
+CLEAR_LEVEL_MICROSTRAIN = cython.declare(cython.double, 20)
 
 PROBE_SAMPLES = cython.declare(cython.Py_ssize_t, 48)
 FEWEST_SAMPLES = cython.declare(cython.Py_ssize_t, 16)
@@ -32,11 +37,13 @@ MOST_NOISE_STEPS = cython.declare(cython.double, 9)
 SHORT_PLATEAU = cython.declare(cython.Py_ssize_t, 6)
 LONG_PLATEAU = cython.declare(cython.Py_ssize_t, 24)
 STUCK_PLATEAU = cython.declare(cython.Py_ssize_t, 48)
+LOOP_NOISE_STEPS = cython.declare(cython.double, 4)  # a tone's rounding errors repeat too, but are smaller
 
 # The rows of `LifeWatch.memory`, as they start. All that follow `step` count from the last sign of life.
 NEW_LIFE = {
     "alive": 0.0,
     "noise_votes": 0.0,
+    "last_high": np.nan,
     "last": np.nan,
     "step": 0.0,
     "least_change": np.inf,
@@ -70,6 +77,7 @@ class LifeWatch:
     forgetting: cython.double
     alive: cython.double[::1]
     noise_votes: cython.double[::1]
+    last_high: cython.double[::1]
     last: cython.double[::1]
     step: cython.double[::1]
     least_change: cython.double[::1]
@@ -95,15 +103,17 @@ class LifeWatch:
         is_slow_node = window.values.shape[1] == 1  # Like a slow channel's, its changes may lie far apart.
         self.forgetting = 0 if is_slow_node else min(1 / (FORGET_CHANGE_S * limits.rate_hz), 0.2)
         self.memory = np.array([np.full(len(limits.gain), start) for start in NEW_LIFE.values()])
-        self.alive, self.noise_votes, self.last, self.step, self.least_change = self.memory[:5]
-        self.changes, self.low, self.high, self.still_for, self.missed_loads = self.memory[5:]
+        self.alive, self.noise_votes, self.last_high, self.last, self.step = self.memory[:5]
+        self.least_change, self.changes, self.low, self.high = self.memory[5:9]
+        self.still_for, self.missed_loads = self.memory[9:]
 
     def judge(self, fresh_from: cython.Py_ssize_t, length: cython.Py_ssize_t) -> None:
         channel: cython.Py_ssize_t
         for channel in self.watched:
             if self.ends[0, channel] != self.ends[0, channel]:
                 continue  # with no good sample it has a fault already, and nothing new is known
-            if self.shows_life(channel, fresh_from, length):
+            is_faint: cython.bint = not self.alive[channel] and self.is_faint(channel, length)
+            if self.shows_life(channel, fresh_from, length) and not is_faint:
                 self.alive[channel], self.step[channel] = True, self.least_change[channel]
                 self.start_afresh(channel)
                 if not (self.is_slow[channel] or self.may_stop[channel]):
@@ -115,9 +125,56 @@ class LifeWatch:
                     self.start_afresh(channel)
             if not self.alive[channel]:
                 span: cython.double = self.ends[1, channel] - self.ends[0, channel]
-                self.faults[channel] |= FAINT if 0 < span < self.faintest[channel] else FLAT
+                self.faults[channel] |= FAINT if is_faint or 0 < span < self.faintest[channel] else FLAT
+            elif self.is_looped(channel, length):
+                self.faults[channel] |= LOOPED
+                self.values[channel, :] = NAN  # or the loop's cycles would count as fatigue
             elif not (self.is_slow[channel] or self.may_stop[channel] or self.faults[channel] & CLIPPED):
                 self.find_plateau(channel, length)
+            self.last_high[channel] = self.ends[1, channel]
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_faint(self, channel: cython.Py_ssize_t, length: cython.Py_ssize_t) -> cython.bint:
+        """Whether it moves in smaller steps than any real gauge, with no load to bear its scale out."""
+        moved: cython.double = (self.ends[1, channel] - self.ends[0, channel]) * self.gain[channel]
+        if moved >= CLEAR_RANGE_MICROSTRAIN or abs(self.values[channel, 0]) >= CLEAR_LEVEL_MICROSTRAIN:
+            return False
+        changes: cython.Py_ssize_t = 0
+        total: cython.double = 0
+        index: cython.Py_ssize_t
+        for index in range(1, length):
+            change: cython.double = abs(self.readings[channel, index] - self.readings[channel, index - 1])
+            if change > 0 and abs(self.values[channel, index] - self.values[channel, index - 1]) >= 0:
+                changes += 1
+                total += change
+        return total < changes * self.faintest[channel]
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_looped(self, channel: cython.Py_ssize_t, length: cython.Py_ssize_t) -> cython.bint:
+        """Noise never repeats. A loop gives each window the same highest reading, once in every turn."""
+        high: cython.double = self.ends[1, channel]
+        if high != self.last_high[channel] or self.noise_votes[channel] <= 0:
+            return False
+        first: cython.Py_ssize_t = 0
+        while self.readings[channel, first] != high:
+            first += 1
+        turn: cython.Py_ssize_t
+        for turn in range(1, min(length // 2 + 1, length - first)):
+            if self.readings[channel, first + turn] == high and self.repeats(channel, turn, length):
+                return turn >= FEWEST_SAMPLES and self.is_noisy(channel, 0, length, LOOP_NOISE_STEPS)
+        return False
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def repeats(
+        self, channel: cython.Py_ssize_t, turn: cython.Py_ssize_t, length: cython.Py_ssize_t
+    ) -> cython.bint:
+        index: cython.Py_ssize_t = turn
+        while index < length and self.readings[channel, index] == self.readings[channel, index - turn]:
+            index += 1
+        return index == length
 
     @cython.cfunc
     @cython.exceptval(check=False)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from edge_runtime.site.site import Site
 
 # Bits of Window.faults.
-GAP, FLAT, CLIPPED, SPIKE, FAINT, RATE, MIXED = 1, 2, 4, 8, 16, 32, 64
+GAP, FLAT, CLIPPED, SPIKE, FAINT, RATE, MIXED, LOOPED = 1, 2, 4, 8, 16, 32, 64, 128
 FAULT_NAMES = {
     GAP: "gap",
     FLAT: "flat",
@@ -17,6 +17,7 @@ FAULT_NAMES = {
     RATE: "rate",
     MIXED: "mixed",
     FAINT: "faint",
+    LOOPED: "looped",
 }
 
 
@@ -38,6 +39,7 @@ def fault_texts(site: Site) -> dict[int, str]:
         SPIKE: "spike, a reading is impossible or changed faster than a structure can",
         RATE: f"rate: samples come more than 1 % faster or slower than rate_hz = {site.rate_hz:g}",
         FAINT: "faint, the reading changes too little for a strain gauge, so check its unit and scale",
+        LOOPED: "looped, the same readings come again and again, noise and all, as from a stuck buffer",
     }
 
 
@@ -63,7 +65,7 @@ class Window:
     def __init__(self, channels: int, size: int) -> None:
         self.stage = Stage.CLOSED
         self.values: NDArray[np.float64] = np.full((channels, size), np.nan)
-        """NaN where a sample is missing or a spike. Slow channels are held at their last reading."""
+        """NaN where a sample is missing, looped or a spike. Slow channels are held at their last reading."""
         self.extremes: NDArray[np.float64] = np.full((2, channels), np.nan)
         self.low, self.high = self.extremes
         """Of the good samples; NaN if there is none."""

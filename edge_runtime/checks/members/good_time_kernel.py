@@ -9,7 +9,7 @@ import numpy as np
 from edge_runtime.signals import window as _faults
 
 FLAT = cython.declare(cython.uchar, _faults.FLAT)
-FAINT = cython.declare(cython.uchar, _faults.FAINT)
+FAINT_OR_LOOPED = cython.declare(cython.uchar, _faults.FAINT | _faults.LOOPED)
 
 
 @cython.final
@@ -52,7 +52,7 @@ class GoodTime:
         gauge: cython.Py_ssize_t
         for gauge in self.gauges:
             moves: cython.bint = end > 1 and abs(values[gauge, end - 1] - values[gauge, end - 2]) > 0
-            if faults[gauge] & FAINT or (faults[gauge] & FLAT and not moves):
+            if faults[gauge] & FAINT_OR_LOOPED or (faults[gauge] & FLAT and not moves):
                 self.good_s[gauge] -= self.still_s[gauge]
                 self.still_s[gauge], self.level[gauge], self.stuck[gauge] = 0, values[gauge, end - 1], 1
             else:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edge_runtime.signals.derived.filter import band_pass
 from edge_runtime.signals.derived.harmonics import fit_harmonics, spectral_peaks
 from edge_runtime.signals.derived.method import WindowMethod
-from edge_runtime.signals.window import FAINT, FLAT, MIXED, RATE, Window
+from edge_runtime.signals.window import FAINT, FLAT, LOOPED, MIXED, RATE, Window
 from edge_runtime.site.derived import CableForce
 from edge_runtime.site.site import Site
 
@@ -21,7 +21,7 @@ _KEPT_RATE_HZ_M = 10_000.0  # over the length: some ninety samples in a usual fi
 _KEPT_S_PER_M, _LEAST_KEPT_S, _MOST_KEPT = 1.2, 60.0, 16_384
 _ESTIMATES_A_RECORD = 12
 _WIDEST_ERROR = 0.0035  # one standard error, as a share of the force
-_MISLEADING = FLAT | FAINT | RATE | MIXED
+_MISLEADING = FLAT | FAINT | LOOPED | RATE | MIXED
 
 
 class _State(msgspec.Struct):

@@ -90,6 +90,25 @@ def test_garbled_lines_are_no_load(garbled):
     assert verdicts[-1].members["girder"].miner == 0
 
 
+@pytest.mark.parametrize("block", [7, 20_000])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_floating_input_is_no_load(seed, block):
+    samples, monitor = quiet(10_240, seed=seed), Monitor(make_site())
+    samples[300:9900] *= 400 / 3
+    verdicts = fed(monitor, blocks_of(samples, block))
+    assert states(verdicts[2:]) == [*["unknown"] * 37, "safe"]
+    assert verdicts[1].state != "safe"
+    assert verdicts[-1].members["girder"].miner < 1e-4
+
+
+def test_spikes_do_not_make_a_violent_vibration_pass_for_noise():
+    samples = quiet(768) + 1300 * np.sin(np.arange(768) / 4)[:, None] * np.linspace(0, 1, 768)[:, None]
+    samples[::50] += 3000
+    monitor = Monitor(make_site())
+    monitor.feed(samples)
+    assert monitor.alarm.overloads
+
+
 @pytest.mark.parametrize(("level", "noise"), [(1500, 0), (1500, 1), (-3000, 0), (9000, 1)])
 @pytest.mark.parametrize("at", [0, 100, 255, 256])
 def test_a_step_that_a_structure_can_make_latches_at_once(level, noise, at):

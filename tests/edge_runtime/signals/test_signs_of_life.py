@@ -51,10 +51,34 @@ def test_life_and_death_outlast_a_restart_and_a_new_zero(zeros, still, state):
     assert states(monitor.feed(np.zeros((512, 2)))) == [state] * 2
 
 
-def test_strain_that_is_read_as_microstrain_is_not_plausible():
-    verdicts = Monitor(make_site()).feed(1e-6 * with_load(quiet(2560), 600, 1500))
+@pytest.mark.parametrize("factor", [1e-6, 1e-3])
+def test_strain_or_millistrain_that_is_read_as_microstrain_is_not_plausible(factor):
+    verdicts = Monitor(make_site()).feed(factor * with_load(quiet(2560) / 3, 600, 1500, width=400))
     assert set(states(verdicts)) == {"unknown"}
     assert says(verdicts[-1], "check its unit")
+
+
+def test_a_very_quiet_gauge_is_believed_from_its_first_load_on():
+    verdicts = Monitor(make_site()).feed(with_load(quiet(1024) / 1000, 300, 20))
+    assert states(verdicts) == ["unknown", "safe", "safe", "safe"]
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+@pytest.mark.parametrize("turn", [16, 25, 100, 128])
+def test_a_stuck_buffer_is_a_fault_that_adds_no_fatigue(turn, rounded):
+    samples = with_load(quiet(4096), 1000, 400)
+    samples[1024:3072, 0] = np.resize(samples[1024 - turn : 1024], 2048)
+    verdicts = Monitor(make_site()).feed(samples.round() if rounded else samples)
+    assert states(verdicts[5:]) == ["unknown"] * 7 + ["safe"] * 4
+    assert says(verdicts[5], "sg1: looped")
+    assert verdicts[11].members["girder"].miner == verdicts[4].members["girder"].miner
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+@pytest.mark.parametrize("turn", [2, 10, 16, 50, 128])
+def test_a_pure_tone_is_no_loop(turn, dtype):
+    tone = np.tile(200 * np.cos(2 * np.pi * np.arange(turn) / turn), 2048)[:2048, None]
+    assert set(states(Monitor(make_site()).feed(tone.astype(dtype)))) == {"safe"}
 
 
 @pytest.mark.parametrize("rest", [0, 1500])
