@@ -37,6 +37,10 @@ class ResponseState(msgspec.Struct):
     looked_s: float = -LOOK_EVERY_S
     has_found: bool = False
     damages: dict[str, Daily] = {}
+    """Of each event, by member and detail."""
+    recordings: dict[str, Daily] = {}
+    """The same of each recording that a triggered logger has ended."""
+    open_recording: dict[str, float] = {}
 
 
 def followed_rows(site: Site) -> list[int]:
@@ -61,11 +65,14 @@ class ResponseCheck(Check):
         self._levels = LevelWatch(site, rows, state.levels)
         self._untaken: deque[Passage] = deque(maxlen=MOST_WAITING_EVENTS)
         self._damages, self._has_compared = state.damages, False
+        self._recordings, self._open_recording = state.recordings, state.open_recording
         self._looked_s, self._has_found = state.looked_s, state.has_found
         self._take_stock()
 
     def assess(self, window: Window, figures: Figures) -> Answer:
         finder = self._finder
+        if not window.continuous and self.site.triggered:
+            self._end_recording()
         if passages := finder.find(window):
             self._take(passages)
         if finder.elapsed_s - self._looked_s >= LOOK_EVERY_S:
@@ -99,8 +106,17 @@ class ResponseCheck(Check):
         return self._has_compared or self.site.triggered or has_moved or any(each.beyond_s for each in gauges)
 
     def damage_per_event(self, member: Member) -> Daily:
-        """It is kept only for a site that gives `events_per_day`."""
-        return self._damages.setdefault(f"{member.name} {member.detail_key}", Daily())
+        """It is kept only for a site that gives `events_per_day`.
+
+        A slow train shows as several events, and to count each would lengthen the life. So where a triggered
+        logger's recordings can be told apart, each of those counts as one.
+        """
+        key = _key(member)
+        if key not in self._recordings:
+            return self._damages.get(key, Daily())
+        recordings = msgspec.structs.replace(self._recordings[key])
+        recordings.add(self._open_recording.get(key, math.nan))
+        return recordings
 
     def acknowledge(self, discard_cycles: bool) -> None:
         self._shares.accept()
@@ -109,7 +125,14 @@ class ResponseCheck(Check):
 
     def state(self) -> ResponseState:
         parts = self._finder.state(), self._shares.state(), self._levels.gauges
-        return ResponseState(*parts, self._looked_s, self._has_found, self._damages)
+        damages = self._damages, self._recordings, self._open_recording
+        return ResponseState(*parts, self._looked_s, self._has_found, *damages)
+
+    def _end_recording(self) -> None:
+        self._take(self._finder.finish())
+        for key, damage in self._open_recording.items():
+            self._recordings.setdefault(key, Daily()).add(damage)
+        self._open_recording = {}
 
     def _take(self, passages: list[Passage]) -> None:
         self._untaken += passages
@@ -119,7 +142,9 @@ class ResponseCheck(Check):
                 told = self._event(passage).members
                 for member in self._finder.members:
                     if member.detail and member.name in told:
-                        self.damage_per_event(member).add(told[member.name].damage or 0.0)
+                        key, damage = _key(member), told[member.name].damage or 0.0
+                        self._damages.setdefault(key, Daily()).add(damage)
+                        self._open_recording[key] = self._open_recording.get(key, 0.0) + damage
             if passage.means:
                 self._levels.add_vehicle(passage.lows, passage.highs)
                 if len(self._rows) > 1:
@@ -178,6 +203,10 @@ class ResponseCheck(Check):
     def _unknown(self, gauge: str, text: str) -> Finding:
         lasts = Lasts.UNTIL_CLEARED if self.site.members else Lasts.WHILE_FOUND
         return Finding("response", gauge, Severity.UNKNOWN, f"{text}. {_STANDS}", lasts)
+
+
+def _key(member: Member) -> str:
+    return f"{member.name} {member.detail_key}"
 
 
 def _warning(gauge: str, text: str) -> Finding:

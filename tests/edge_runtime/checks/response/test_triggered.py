@@ -50,6 +50,29 @@ def test_events_per_day_and_growth_scale_a_sample_to_a_life(files):
     )
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_slow_train_counts_once_although_each_bogie_is_an_event(restarts):
+    site = make_site(triggered=True, events_per_day=100)
+    monitor, events = Monitor(site), 0
+    for train in range(4):
+        bogies = np.vstack([passage(3 * train + bogie) for bogie in range(3)])
+        for first in (0, 1050):
+            monitor.feed(Block(bogies[first : first + 1050], first, train + 1, last=bool(first)))
+            events += len(monitor.take_events())
+            monitor = Monitor(site, monitor.snapshot()) if restarts else monitor
+    assert events == 12
+    life = monitor.outlook().members["girder"].fatigue_life_years
+    assert life.estimate == pytest.approx(1 / (36_525 * 3 * DAMAGE), rel=0.02)
+
+
+def test_passages_that_were_joined_into_one_recording_count_singly():
+    monitor = Monitor(make_site(triggered=True, events_per_day=100))
+    monitor.feed(np.vstack([passage(count) for count in range(6)]))
+    monitor.flush()
+    life = monitor.outlook().members["girder"].fatigue_life_years
+    assert life.estimate == pytest.approx(1 / (36_525 * DAMAGE), rel=0.02)
+
+
 def test_without_the_key_a_reason_names_it_and_there_is_no_life(files):
     life, verdicts = life_and_verdicts(files)
     assert life is None
