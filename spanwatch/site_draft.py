@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -24,7 +25,7 @@ rate_hz = {rate}  # {rate_note}
 window = {window}  # samples for each verdict
 state_dir = "state"  # paths are relative to this file
 target_beta = 3.5  # a member whose reliability index is lower is unsafe
-
+{triggered}
 # Only `spanwatch run` needs [input] and [output].
 # [input]
 # serial = "/dev/ttyUSB0"  # or instead: mqtt = "mqtt://127.0.0.1:1883"
@@ -38,6 +39,12 @@ _NODE = """
 name = {name}
 rate_hz = {rate}  # {rate_note}
 # mqtt = "mqtt://127.0.0.1:1883"  # or serial; only `spanwatch run` needs its link
+{triggered}"""
+_TRIGGERED = """\
+# CHECK: this logger recorded in short bursts. If it records each load that passes and pauses between them,
+# remove the # before `triggered`. If the recordings are only a sample of the traffic, give its rate too.
+# triggered = true
+# events_per_day = 100
 """
 _MOVED = (
     "{name} was recorded apart from this node, and is put on it because a gauge can be corrected only by "
@@ -76,18 +83,24 @@ def _quoted(text: str) -> str:
 def _comment(text: str) -> list[str]:
     """The text may hold a file's name, so it is kept from ending the comment."""
     printable = "".join(each if each.isprintable() else " " for each in text)
-    return [f"# {line}" for line in textwrap.wrap(printable, 200)]
+    return [f"# {line}" for line in textwrap.wrap(printable, 116)]
 
 
-def _rate_keys(sensor: Sensor) -> dict[str, str]:
+def _node_fields(sensor: Sensor) -> dict[str, str]:
     if sensor.rate_hz is None:
-        return {"rate": UNFILLED, "rate_note": "the recording does not show it"}
-    if sensor.rate_hz < 0.99 * _SLOWEST_HZ:
-        return {
-            "rate": UNFILLED,
-            "rate_note": f"{sensor.rate_hz:.3g} is under the least, of one reading an hour",
-        }
-    return {"rate": f"{sensor.rate_hz:.9g}", "rate_note": "as the recording shows"}
+        rate, note = UNFILLED, "the recording does not show it"
+    elif sensor.rate_hz < 0.99 * _SLOWEST_HZ:
+        rate, note = UNFILLED, f"{sensor.rate_hz:.3g} Hz is under the lowest rate, of one reading an hour"
+    else:
+        rate, note = f"{sensor.rate_hz:.9g}", "as the recording shows"
+    return {"rate": rate, "rate_note": note, "triggered": _TRIGGERED * sensor.looks_triggered}
+
+
+def _shared_name(files: Iterable[Path]) -> str:
+    """The name of a series of files without its number or, if they are only numbered, their folder's."""
+    first, *others = files
+    stem = re.sub(r"[\W\d_]+$", "", first.stem) if others else first.stem
+    return stem if re.search(r"[^\W\d_]", stem) else first.absolute().parent.name
 
 
 def _channel_table(sensor: Sensor, node: str | None, has_thermometer: bool) -> str:
@@ -174,18 +187,19 @@ def draft_site(paths: Sequence[str | PathLike[str]]) -> str:
     sensors, empty_columns = find_sensors(files)
     main = main_sensor(each for each in sensors if each.host is each)
     text = _TOP.format(
-        files=", ".join(_quoted(path.name) for path in files[:3]),
+        files=", ".join(_quoted(path.name) for path in files[:3])
+        + f" and {len(files) - 3} more" * (len(files) > 3),
         unfilled=UNFILLED,
-        name=_quoted(identifier(files[0].stem, "site")),
+        name=_quoted(identifier(_shared_name(main.files), "site")),
         window=_window(main.rate_hz if main.rate_hz and main.rate_hz >= 0.99 * _SLOWEST_HZ else 100),
-        **_rate_keys(main),
+        **_node_fields(main),
     )
     for column in empty_columns:
         text += f"\n# CHECK {_quoted(column)}: it looks dead, with no reading at all, and is left out.\n"
     nodes: dict[Sensor | None, str] = {}
     for host in (each for each in sensors if each.host is each and each is not main):
-        nodes[host] = identifier(next(iter(host.files)).stem, "node", nodes.values())
-        text += _NODE.format(name=_quoted(nodes[host]), **_rate_keys(host))
+        nodes[host] = identifier(_shared_name(host.files), "node", nodes.values())
+        text += _NODE.format(name=_quoted(nodes[host]), **_node_fields(host))
     has_thermometer = any(each.kind == "temperature" for each in sensors)
     text += "".join(_channel_table(each, nodes.get(each.host), has_thermometer) for each in sensors)
     gauges = [each.name for each in sensors if each.kind == "strain"]

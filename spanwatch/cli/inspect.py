@@ -1,8 +1,12 @@
 """`spanwatch inspect`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from firmware_bridge.files.summary import FileSummary
 
 
 def _figure(value: float | None) -> str:
@@ -10,18 +14,30 @@ def _figure(value: float | None) -> str:
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def command(file: Path, as_json: bool) -> None:
-    """List the channels of a logger's FILE, in its own units, and its rate."""
+@click.argument(
+    "files",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+)
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object for each file, not a table.")
+def command(files: tuple[Path, ...], as_json: bool) -> None:
+    """List the channels of each logger FILE, in its own units, and its rate."""
     import msgspec
 
     from firmware_bridge.files.summary import inspect_file
 
-    summary = inspect_file(file)
-    if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(summary)))
-        return
+    for place, summary in enumerate(map(inspect_file, files)):
+        if place:
+            click.echo()
+        if as_json:
+            click.echo(msgspec.json.format(msgspec.json.encode(summary)))
+        else:
+            _print_table(summary)
+
+
+def _print_table(summary: "FileSummary") -> None:
     rate = f"{summary.rate_hz:g} Hz" if summary.rate_hz else "rate not given"
     click.echo(f"{summary.file}: {rate}" + (f", from {summary.start}" if summary.start else ""))
     rows = [["channel", "unit", "samples", "missing", "min", "max", "rate_hz"]]

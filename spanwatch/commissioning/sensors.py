@@ -21,6 +21,7 @@ GOOD_FIT = 0.5
 """The least R squared at which a slope against temperature is worth applying."""
 _ASSUMED_RATE_HZ = 100.0
 _SAME_RATE = 0.01
+_LONGEST_BURST_S = 300.0
 # Words in a column's name that settle a unit which two kinds share, such as mm/m.
 _TILT_WORDS = re.compile("tilt|inc|slope|rot|neig", re.IGNORECASE)
 _WEATHER_WORDS = re.compile(r"wind|gust|humid|feucht|(?<![a-z])(rh|rain)", re.IGNORECASE)
@@ -63,6 +64,14 @@ class Sensor:
     @property
     def own_rate_hz(self) -> float:
         return (self.rate_hz or _ASSUMED_RATE_HZ) * self.filled_share
+
+    @property
+    def looks_triggered(self) -> bool:
+        """Whether it was recorded in short bursts, with longer pauses between them."""
+        if self.survey is None or self.survey.pauses < 2 or self.own_rate_hz < SLOW_NODE_HZ:
+            return False
+        recorded_s = self.survey.samples / self.own_rate_hz
+        return recorded_s < min(self.survey.duration_s / 3, _LONGEST_BURST_S * (self.survey.pauses + 1))
 
     @property
     def is_compensated(self) -> bool:

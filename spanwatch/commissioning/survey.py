@@ -24,9 +24,12 @@ class ColumnSurvey:
         self.piece_size = 1 if rate_hz < 1 else max(round(_PIECE_S * rate_hz), _LEAST_PIECE)
         self.pieces = np.empty(0, PIECE)
         self.samples = 0
+        self.pauses = 0
+        """How often its times jump ahead by more than a few pieces."""
         self.extremes = [np.inf, -np.inf]
         self.held_at_extremes = [0, 0]
         """Readings at the lowest, and at the highest, that were the third or later in a row."""
+        self._pause_s, self._last_s = 5 * self.piece_size / rate_hz, np.nan
         self._stride, self._pieces_seen = 1, 0
         self._changes = self._moving_samples = 0
         self._rest = np.empty((2, 0))
@@ -50,6 +53,8 @@ class ColumnSurvey:
             return
         times_s, readings = times_s[present], readings[present]
         self.samples += len(readings)
+        self.pauses += int((np.diff(times_s, prepend=self._last_s) > self._pause_s).sum())
+        self._last_s = times_s[-1]
         self._note_extremes(readings)
         joined = np.concatenate([self._rest, [times_s, readings]], axis=1)
         whole = joined.shape[1] // self.piece_size * self.piece_size

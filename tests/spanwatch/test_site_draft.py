@@ -132,3 +132,22 @@ def test_slow_loggers_that_read_at_different_moments_are_different_nodes(tmp_pat
 def test_a_thermometer_from_another_logger_comes_with_advice_for_live_use(recordings):
     draft = spanwatch("init", *recordings).stdout.replace("\n# ", " ")
     assert draft.count("replace `slow` with that logger's `node`") == 1
+
+
+@pytest.mark.parametrize(
+    ("every_s", "pattern", "name"), [(900, "{:02}.csv", "trains"), (20, "Deck_2026-{:02}.csv", "deck")]
+)
+def test_short_bursts_suggest_a_triggered_logger(tmp_path, write_site, every_s, pattern, name):
+    (folder := tmp_path / "trains").mkdir()
+    files = [folder / pattern.format(number) for number in range(4)]
+    for number, path in enumerate(files):
+        times = stamps(every_s * number + np.arange(2000) / 100)
+        path.write_text(csv_text("Time,sg1 [ue]", times, *signal(2000, 1).T))
+    draft = filled(spanwatch("init", *files).stdout).replace("# triggered", "triggered")
+    site = Site.load(write_site(draft))
+    assert (site.name, site.triggered) == (name, every_s == 900)
+
+
+def test_inspect_takes_several_files(recordings):
+    fast, slow = spanwatch("inspect", *recordings).stdout.split("\n\n")
+    assert "Tilt" in fast and "Air" in slow

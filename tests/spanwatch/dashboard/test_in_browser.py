@@ -302,7 +302,8 @@ def test_nothing_is_cut_on_a_phone_and_text_stays_text(page, device, server, sho
         "frequency_hz": [0, 1, 2],
         "channels": {MARKUP: [1, 2, 3]},
     }
-    publish(device, "fatigue", fatigue(MARKUP, MARKUP, detail=MARKUP))
+    counted = fatigue(MARKUP, MARKUP, detail=MARKUP)
+    publish(device, "fatigue", counted | {"good_s": {MARKUP: counted["counted_s"] / 3}})
     publish(device, "spectrum", spectrum)
     publish(device, "alarm", alarm(MARKUP, "unknown", [MARKUP]))
     publish(device, "verdict", verdict(MARKUP, "unknown", reasons=[MARKUP], member=MARKUP))
@@ -311,7 +312,7 @@ def test_nothing_is_cut_on_a_phone_and_text_stays_text(page, device, server, sho
     assert page.evaluate(CUT_OFF) == []
     link.click()
     assert plotted(page, "spectrum", "chart.querySelector('.legendtext').textContent") == MARKUP
-    assert page.inner_text("#summary h1") == MARKUP and "99 (rough)" in page.inner_text("#fatigue")
+    assert page.inner_text("#summary h1") == MARKUP and "33 (rough)" in page.inner_text("#fatigue")
     assert page.locator("main img, #site a:not(#back, #report)").count() == 0
     assert page.evaluate(CUT_OFF) == []
     show(("verdict", twelve_members("twelve-on-a-phone")))
