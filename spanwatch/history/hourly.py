@@ -13,6 +13,10 @@ from spanwatch.history.wear import Wear
 
 T = TypeVar("T", Modes, Outlook, Wear, Assumptions)
 _SAME_START_S = 60.0
+_KEEP = (
+    "INSERT INTO hourly VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (site, topic, account, hour_s) "
+    "DO UPDATE SET time_s = excluded.time_s, content = excluded.content WHERE excluded.time_s >= time_s"
+)
 
 
 class Hourly:
@@ -23,12 +27,14 @@ class Hourly:
 
     def add(self, time_s: float, content: Modes | Outlook | Wear | Assumptions) -> None:
         account = f"{content.since_s:.3f}" if isinstance(content, Wear | Assumptions) else ""
-        self._database.execute(
-            "INSERT INTO hourly VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (site, topic, account, hour_s) "
-            "DO UPDATE SET time_s = excluded.time_s, content = excluded.content "
-            "WHERE excluded.time_s >= time_s",
-            (self._site, type(content).__name__, account, floor_s(time_s, HOUR_S), time_s, pack(content)),
-        )
+        row = (self._site, type(content).__name__, account, floor_s(time_s, HOUR_S), time_s, pack(content))
+        self._database.execute(_KEEP, row)
+
+    def absorb(self, other: "Hourly", shift_s: float) -> None:
+        query = "SELECT topic, account, time_s + ?, content FROM hourly WHERE site = ?"
+        for topic, account, time_s, content in other._database.execute(query, (shift_s, other._site)):
+            row = (self._site, topic, account, floor_s(time_s, HOUR_S), time_s, content)
+            self._database.execute(_KEEP, row)
 
     def replace(self, time_s: float, content: Wear | Assumptions) -> None:
         """Makes it the only one of its kind."""

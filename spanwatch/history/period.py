@@ -26,6 +26,8 @@ def floor_s(time_s: float, step_s: int) -> int:
 
 def utc_s(time: str | None) -> float | None:
     """A message's `time`. None if it has none that can be read."""
+    if time is None:
+        return None
     try:
         moment = msgspec.convert(time, datetime)
     except msgspec.ValidationError:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.messages.verdict import Verdict
 from spanwatch.history.packing import compress, decompress
-from spanwatch.history.period import DAY_S, HOUR_S, MINUTE_S, Period, floor_s
+from spanwatch.history.period import ALWAYS, DAY_S, HOUR_S, MINUTE_S, Period, floor_s
 
 Quantity = Literal["channel", "beta", "dcr", "novelty"]
 Series = tuple[Quantity, str]
@@ -25,6 +25,11 @@ STEPS_S = (MINUTE_S, HOUR_S, DAY_S)
 LOW, MEAN, HIGH, SECONDS = range(4)
 _STORED = np.dtype("<f4")
 _LARGEST = float(np.finfo(_STORED).max)
+_JUDGED: tuple[Quantity, ...] = ("beta", "dcr")
+_STORE = (
+    "INSERT INTO readings VALUES (?, ?, ?, ?, ?) ON CONFLICT (site, step_s, start_s) "
+    "DO UPDATE SET figures = excluded.figures, windows = excluded.windows"
+)
 Floats = NDArray[np.float64]
 
 
@@ -38,66 +43,77 @@ class Trend(NamedTuple):
     max: Floats
 
 
-class _Minute:
-    def __init__(self, windows: bytes) -> None:
-        self.windows = set(array("I", windows))
-        self.added: list[list[float | None]] = []
-        self.absorbed: list[Floats] = []
+class _Added:
+    """The figures of verdicts that have the same series, in one flat list, which is quick to add to."""
+
+    def __init__(self, channels: list[int], others: list[int]) -> None:
+        self._places = channels + others
+        # A verdict gives its minute and its seconds, three figures for a channel, and one for any other.
+        lows = 2 + 3 * np.arange(len(channels))
+        single = 2 + 3 * len(channels) + np.arange(len(others))
+        self._columns = np.column_stack([np.r_[lows + at, single] for at in (LOW, MEAN, HIGH)])
+        self._width = 2 + 3 * len(channels) + len(others)
+        self.values: list[float | None] = []
+
+    def rows(self) -> Floats:
+        values = np.array(self.values, float).reshape(-1, self._width)
+        rows = np.empty((len(values), len(self._places), 6))
+        rows[..., 0], rows[..., 1] = values[:, :1], self._places
+        rows[..., 2:5], rows[..., 5] = values[:, self._columns], values[:, 1:2]
+        return rows.reshape(-1, 6)
 
 
 class Readings:
-    """Of one site. What is added is stored by `flush`."""
+    """Of one site. What is added is stored by `flush`.
+
+    Until then, figures are in tables whose rows have a step's start, a series' place and its four figures.
+    """
 
     def __init__(self, database: sqlite3.Connection, site: str) -> None:
         self._database, self._site = database, site
-        self._minutes: dict[int, _Minute] = {}
+        self._windows: dict[int, set[int]] = {}
+        """By minute, a checksum of each window that it has taken in."""
+        self._added: dict[object, _Added] = {}
         rows = database.execute("SELECT quantity, name FROM series WHERE site = ? ORDER BY place", (site,))
         self.places: dict[Series, int] = {series: place for place, series in enumerate(rows)}
 
     def add(self, verdict: Verdict, time_s: float, span_s: float) -> bool:
         """False for a repeat. A window that is judged differently the second time is none."""
-        minute = self._minute(floor_s(time_s, MINUTE_S))
-        window = crc32(f"{verdict.id} {verdict.state}".encode())
-        if window in minute.windows:
+        windows = self._windows_of(minute_s := floor_s(time_s, MINUTE_S))
+        if (window := crc32(f"{verdict.id} {verdict.state}".encode())) in windows:
             return False
-        minute.windows.add(window)
-        place = self._place
-        row: list[float | None] = []
-        for name, each in verdict.channels.items():
-            row += (place("channel", name), each.min, each.mean, each.max, span_s)
-        for name, judged in (("", verdict), *verdict.members.items()):
-            beta, dcr = judged.beta, judged.dcr  # type: ignore[attr-defined]
-            row += (place("beta", name), beta, beta, beta, span_s, place("dcr", name), dcr, dcr, dcr, span_s)
+        windows.add(window)
+        series = (*verdict.channels, None, *verdict.members, bool(verdict.novelty))
+        if (added := self._added.get(series)) is None:
+            added = self._added[series] = self._room_for(verdict)
+        values = added.values
+        values += (minute_s, span_s)
+        for channel in verdict.channels.values():
+            values += (channel.min, channel.mean, channel.max)
+        values += (verdict.beta, verdict.dcr)
+        for member in verdict.members.values():
+            values += (member.beta, member.dcr)
         if verdict.novelty:
-            row += (place("novelty", ""), *[verdict.novelty.score] * 3, span_s)
-        minute.added.append(row)
+            values.append(verdict.novelty.score)
         return True
 
-    def absorb(self, other: "Readings", period: Period, shift_s: float) -> None:
-        """Of a minute that both have, only the share of windows that is new adds to the mean."""
+    def absorb(self, other: "Readings", shift_s: float) -> None:
+        """A day at a time, which bounds the memory. A day that is new here is copied as it is."""
+        self.flush()
         places = [self._place(*series) for series in other.places]
-        for start_s, figures, windows in other._rows("start_s, figures, windows", MINUTE_S, period):
-            minute, theirs = self._minute(floor_s(start_s + shift_s, MINUTE_S)), set(array("I", windows))
-            new_share = 1.0 if shift_s else len(theirs - minute.windows) / len(theirs)
-            if new_share:
-                minute.windows |= theirs
-                rows = np.frombuffer(decompress(figures), _STORED).reshape(-1, 4) * [1, 1, 1, new_share]
-                minute.absorbed.append(np.column_stack([places[: len(rows)], rows]))
+        is_alike = not shift_s and places == list(range(len(places)))
+        for (day_s,) in other._rows("start_s", DAY_S, ALWAYS).fetchall():
+            day = Period(day_s, day_s + DAY_S)
+            if is_alike and not self._rows("1", DAY_S, day).fetchone():
+                for step_s in STEPS_S:
+                    self._database.executemany(_STORE, other._rows("*", step_s, day))
+            else:
+                self._merge(other._rows("start_s, figures, windows", MINUTE_S, day), places, shift_s)
 
     def flush(self) -> None:
-        changed = set()
-        for start_s, minute in self._minutes.items():
-            if minute.added or minute.absorbed:
-                added = np.array([value for row in minute.added for value in row], float).reshape(-1, 5)
-                stored = self._stored(MINUTE_S, Period(start_s, start_s + MINUTE_S))
-                windows = array("I", sorted(minute.windows)).tobytes()
-                self._store(MINUTE_S, start_s, [*stored, added, *minute.absorbed], windows)
-                changed.add(start_s)
-        self._minutes.clear()
-        for finer_s, step_s in pairwise(STEPS_S):
-            changed = {floor_s(start_s, step_s) for start_s in changed}
-            for start_s in changed:
-                self._store(step_s, start_s, self._stored(finer_s, Period(start_s, start_s + step_s)), None)
+        tables = [added.rows() for added in self._added.values()]
+        self._added.clear()
+        self._take_in(tables)
 
     def trends(self, wanted: Iterable[Series], period: Period, step_s: int) -> dict[Series, Trend]:
         """Of the minutes that start in the period, however coarse the step."""
@@ -126,11 +142,38 @@ class Readings:
             )
         return place
 
-    def _minute(self, start_s: int) -> _Minute:
-        if start_s not in self._minutes:
-            row = self._rows("windows", MINUTE_S, Period(start_s, start_s + MINUTE_S)).fetchone()
-            self._minutes[start_s] = _Minute(row[0] if row else b"")
-        return self._minutes[start_s]
+    def _room_for(self, verdict: Verdict) -> _Added:
+        channels = [self._place("channel", name) for name in verdict.channels]
+        judged = [self._place(each, name) for name in ("", *verdict.members) for each in _JUDGED]
+        return _Added(channels, judged + ([self._place("novelty", "")] if verdict.novelty else []))
+
+    def _windows_of(self, minute_s: int) -> set[int]:
+        if (windows := self._windows.get(minute_s)) is None:
+            row = self._rows("windows", MINUTE_S, Period(minute_s, minute_s + MINUTE_S)).fetchone()
+            windows = self._windows[minute_s] = set(array("I", row[0]) if row else ())
+        return windows
+
+    def _merge(self, minutes: Iterable[tuple[int, bytes, bytes]], places: list[int], shift_s: float) -> None:
+        """Of a minute that both have, only the share of windows that is new adds to the mean."""
+        tables = []
+        for start_s, figures, packed in minutes:
+            windows = self._windows_of(minute_s := floor_s(start_s + shift_s, MINUTE_S))
+            theirs = set(array("I", packed))
+            if new_share := 1.0 if shift_s else len(theirs - windows) / len(theirs):
+                windows |= theirs
+                rows = np.frombuffer(decompress(figures), _STORED).reshape(-1, 4) * [1, 1, 1, new_share]
+                tables.append(np.column_stack([np.full(len(rows), minute_s), places[: len(rows)], rows]))
+        self._take_in(tables)
+
+    def _take_in(self, tables: list[Floats]) -> None:
+        """Pools them with what their minutes already hold, and works out their hours and days again."""
+        if tables:
+            changed = np.unique(np.concatenate([each[:, 0] for each in tables])).astype(np.int64).tolist()
+            self._store(MINUTE_S, changed, self._stored(MINUTE_S, changed, MINUTE_S) + tables)
+            for finer_s, step_s in pairwise(STEPS_S):
+                changed = sorted({floor_s(start_s, step_s) for start_s in changed})
+                self._store(step_s, changed, self._stored(finer_s, changed, step_s))
+        self._windows.clear()
 
     def _rows(self, columns: str, step_s: int, period: Period) -> sqlite3.Cursor:
         return self._database.execute(
@@ -138,32 +181,37 @@ class Readings:
             (self._site, step_s, *period),
         )
 
-    def _stored(self, step_s: int, period: Period) -> list[Floats]:
-        """As rows of a place and its four figures."""
+    def _stored(self, finer_s: int, starts_s: list[int], step_s: int) -> list[Floats]:
+        """The rows of `finer_s` that lie in the steps with these starts, each under its step's start."""
         by_size = defaultdict(list)
-        for (packed,) in self._rows("figures", step_s, period):
-            figures = decompress(packed)
-            by_size[len(figures)].append(figures)
+        for start_s in starts_s:
+            for (packed,) in self._rows("figures", finer_s, Period(start_s, start_s + step_s)):
+                figures = decompress(packed)
+                by_size[len(figures)].append((start_s, figures))
         tables = []
-        for blobs in by_size.values():
-            rows = np.frombuffer(b"".join(blobs), _STORED).reshape(-1, 4)
-            tables.append(np.column_stack([np.arange(len(rows)) % (len(rows) // len(blobs)), rows]))
+        for found in by_size.values():
+            rows = np.frombuffer(b"".join(figures for _, figures in found), _STORED).reshape(-1, 4)
+            width = len(rows) // len(found)
+            steps_s = np.repeat([start_s for start_s, _ in found], width)
+            tables.append(np.column_stack([steps_s, np.arange(len(rows)) % width, rows]))
         return tables
 
-    def _store(self, step_s: int, start_s: int, tables: list[Floats], windows: bytes | None) -> None:
-        rows = np.concatenate(tables)
-        figures = _pooled(rows[:, 0].astype(np.intp), rows[:, 1:], len(self.places))
-        self._database.execute(
-            "INSERT INTO readings VALUES (?, ?, ?, ?, ?) ON CONFLICT (site, step_s, start_s) "
-            "DO UPDATE SET figures = excluded.figures, windows = excluded.windows",
-            (self._site, step_s, start_s, compress(figures.astype(_STORED).tobytes()), windows),
-        )
+    def _store(self, step_s: int, starts_s: list[int], tables: list[Floats]) -> None:
+        rows, width = np.concatenate(tables), len(self.places)
+        groups = np.searchsorted(starts_s, rows[:, 0]) * width + rows[:, 1].astype(np.intp)
+        steps = _pooled(groups, rows[:, 2:], len(starts_s) * width).astype(_STORED).reshape(-1, 4 * width)
+        for start_s, figures in zip(starts_s, steps, strict=True):
+            windows = array("I", sorted(self._windows[start_s])).tobytes() if step_s == MINUTE_S else None
+            self._database.execute(
+                _STORE, (self._site, step_s, start_s, compress(figures.tobytes()), windows)
+            )
 
 
 def _pooled(groups: NDArray[np.intp], figures: Floats, count: int) -> Floats:
     """The four figures of each group. A group with no reading has zeros."""
-    is_read = (figures[:, SECONDS] > 0) & (np.abs(figures) <= _LARGEST).all(axis=1)
-    groups, (low, mean, high, seconds) = groups[is_read], figures[is_read].T
+    columns = np.ascontiguousarray(figures.T)
+    is_read = (columns[SECONDS] > 0) & (np.abs(columns) <= _LARGEST).all(axis=0)
+    groups, (low, mean, high, seconds) = groups[is_read], columns.compress(is_read, axis=1)
     lowest, highest = np.full(count, np.inf), np.full(count, -np.inf)
     np.minimum.at(lowest, groups, low)
     np.maximum.at(highest, groups, high)

@@ -11,7 +11,6 @@ from edge_runtime.messages.modes import Modes
 from edge_runtime.messages.outlook import Outlook
 from edge_runtime.messages.summaries import Config, Fatigue
 from edge_runtime.messages.verdict import Verdict
-from spanwatch.history.assumptions import Assumptions
 from spanwatch.history.episodes import Episodes, unwatched
 from spanwatch.history.hourly import Hourly
 from spanwatch.history.log import Entry, Log
@@ -25,6 +24,7 @@ from spanwatch.subscriber import JSON_TOPICS, Status
 
 _KINDS: dict[str, type[Any]] = {**JSON_TOPICS, "status": Status}
 _TOPICS = {kind: topic for topic, kind in _KINDS.items()}
+_KEEP_EVENT = "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)"
 _USUAL_HOP_S = 10.24
 _BACKLOG_S = 60.0
 """An earlier verdict that comes this soon after a later one is backlog, and not a clock that was put back."""
@@ -142,20 +142,18 @@ class SiteHistory:
     def add_event(self, event: Event, time_s: float) -> bool:
         size = max((abs(each.peak) for each in event.channels.values()), default=0.0)
         row = (self.name, time_s, event.id, size, pack(_rounded(event)))
-        return self._database.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", row).rowcount > 0
+        return self._database.execute(_KEEP_EVENT, row).rowcount > 0
 
     def absorb(self, other: "SiteHistory", shift_s: float) -> None:
-        self.readings.absorb(other.readings, ALWAYS, shift_s)
+        self.readings.absorb(other.readings, shift_s)
         self.episodes.absorb(other.episodes, shift_s)
         self.peaks.absorb(other.peaks, shift_s)
-        for time_s, event in other.events():
-            self.add_event(event, time_s + shift_s)
+        events = "SELECT site, time_s + ?, id, size, event FROM events WHERE site = ?"
+        self._database.executemany(_KEEP_EVENT, other._database.execute(events, (shift_s, other.name)))
         self.traces.absorb(other.traces, shift_s)
         for entry in reversed(other.log.during(ALWAYS)):
             self.log.add(msgspec.structs.replace(entry, time_s=entry.time_s + shift_s))
-        for kind in (Modes, Outlook, Wear, Assumptions):
-            for time_s, content in other.hourly.during(kind, ALWAYS):  # type: ignore[type-var]
-                self.hourly.add(time_s + shift_s, content)  # type: ignore[arg-type]
+        self.hourly.absorb(other.hourly, shift_s)
         for topic, (message, _) in other.latest().items():
             known = self._heard(topic)
             if known is None or known.heard_s is None:  # Recordings never speak for a live site.
