@@ -64,6 +64,7 @@ class LifeWatch:
     readings: cython.double[:, ::1]
     ends: cython.double[:, ::1]
     values: cython.double[:, ::1]
+    extremes: cython.double[:, ::1]
     faults: cython.uchar[::1]
     watched: cython.Py_ssize_t[::1]
     is_slow: cython.uchar[::1]
@@ -91,7 +92,7 @@ class LifeWatch:
         self, readings: object, reading_extremes: object, window: _faults.Window, limits: Any
     ) -> None:
         self.readings, self.ends = readings, reading_extremes
-        self.values, self.faults = window.values, window.faults
+        self.values, self.extremes, self.faults = window.values, window.extremes, window.faults
         self.watched = np.flatnonzero(limits.is_thermometer == 0)
         self.is_slow, self.is_strain = limits.is_slow, limits.is_strain
         self.is_restful, self.may_stop = limits.is_restful, limits.may_stop
@@ -129,6 +130,7 @@ class LifeWatch:
             elif self.is_looped(channel, length):
                 self.faults[channel] |= LOOPED
                 self.values[channel, :] = NAN  # or the loop's cycles would count as fatigue
+                self.extremes[:, channel] = NAN
             elif not (self.is_slow[channel] or self.may_stop[channel] or self.faults[channel] & CLIPPED):
                 self.find_plateau(channel, length)
             self.last_high[channel] = self.ends[1, channel]

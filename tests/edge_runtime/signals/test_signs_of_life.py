@@ -74,6 +74,13 @@ def test_a_stuck_buffer_is_a_fault_that_adds_no_fatigue(turn, rounded):
     assert verdicts[11].members["girder"].miner == verdicts[4].members["girder"].miner
 
 
+def test_a_stuck_buffer_gives_no_readings_and_keeps_an_amber_standing():
+    site = make_site(gauge(), '[[limit]]\nchannel = "sg1"\namber = 2\n')
+    last = Monitor(site).feed(np.tile(quiet(64), (16, 1)))[-1]
+    assert (last.state, last.channels["sg1"].max) == ("unknown", None)
+    assert any("amber" in each for each in last.warnings)
+
+
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
 @pytest.mark.parametrize("turn", [2, 10, 16, 50, 128])
 def test_a_pure_tone_is_no_loop(turn, dtype):
