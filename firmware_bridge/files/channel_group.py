@@ -60,6 +60,8 @@ class ChannelGroup:
     """Why the times cannot be trusted, if they cannot. A reader that needs them raises this message."""
     text_columns: dict[str, str] = field(default_factory=dict)
     """Headers of columns that hold no numbers, each with a cell as an example."""
+    rows: int | None = None
+    """How many there are, if the file says so."""
 
 
 def paced(chunks: Iterable[Chunk], rate_hz: float | None, starts_s: Mapping[int, float]) -> Iterator[Chunk]:

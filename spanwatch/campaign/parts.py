@@ -1,10 +1,9 @@
 """Many sites' archives, each cut into parts that are replayed apart and then added up."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from functools import partial
-from itertools import pairwise
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from firmware_bridge.files.channel_matching import match_channels
 from firmware_bridge.files.formats.frames import is_frames_file
 from firmware_bridge.files.opening import open_recordings
 from spanwatch.campaign.assumptions import assumptions_of
+from spanwatch.campaign.logbook import replay_campaign
 from spanwatch.campaign.record import Campaign
 from spanwatch.campaign.remote import replay_part
 from spanwatch.history.period import DAY_S
@@ -41,26 +41,33 @@ def assess_campaigns(
         executor: Replays the parts side by side. It does not change the results.
         part_mb: The size of the files that make one task, in MiB.
     """
-
-    def start(site: Site, files: list[Path]) -> Callable[[], Campaign]:
-        return (
-            executor.submit(replay_part, site, files).result
-            if executor
-            else partial(replay_part, site, files)
-        )
-
-    started: list[list[Callable[[], Campaign]] | SpanwatchError] = []
+    started: list[list[_Replay] | SpanwatchError] = []
     for site, paths in archives:
         try:
             parts = split_archive(site, [Path(path).absolute() for path in paths], part_mb)
-            started.append([start(site, files) for files in parts])
+            started.append([_Replay(site, files, executor) for files in parts])
         except SpanwatchError as error:
             started.append(error)
-    for results in started:
+    for replays in started:
         try:
-            yield results if isinstance(results, SpanwatchError) else _added_up(results, start)
+            yield replays if isinstance(replays, SpanwatchError) else _added_up(replays, executor)
         except SpanwatchError as error:
             yield error
+
+
+class _Replay:
+    """A worker starts on it at once. With no executor, it is run only if its result is asked for."""
+
+    def __init__(self, site: Site, files: list[Path], executor: Executor | None) -> None:
+        self.site, self.files = site, files
+        self._future = executor.submit(replay_part, site, files) if executor else None
+
+    def result(self) -> Campaign:
+        return self._future.result() if self._future else replay_campaign(self.site, self.files)
+
+    def cancel(self) -> None:
+        if self._future:
+            self._future.cancel()
 
 
 def split_archive(site: Site, files: Sequence[Path], part_mb: float) -> list[list[Path]]:
@@ -85,8 +92,9 @@ def split_archive(site: Site, files: Sequence[Path], part_mb: float) -> list[lis
     if not set(ordered) <= set(files):  # A zip archive of several recordings is not cut.
         return [list(files)]
     starts_s = [part.start_s() for part in fast[0].parts]
-    if site.members and starts_s[-1] - starts_s[0] >= _SHORTEST_OUTLOOK_S:
-        return [list(files)]  # The year's beta rests on every day, and bears on the state.
+    sampled_s = sum(part.group.rows or 0 for part in fast[0].parts) / site.rate_hz
+    if _spans_outlook(site, sampled_s) or _spans_outlook(site, starts_s[-1] - starts_s[0]):
+        return [list(files)]
     # Every part gets the slow channels' files, and finds its place in them by date.
     slow = sorted(set(files) - set(ordered), key=files.index)
     if slow and not fast[0].parts[0].start_s() >= EARLIEST_UTC_S:
@@ -106,24 +114,35 @@ def _runs(files: list[Path], part_bytes: float) -> Iterator[list[Path]]:
         yield run
 
 
-def _added_up(
-    results: list[Callable[[], Campaign]], start: Callable[[Site, list[Path]], Callable[[], Campaign]]
-) -> Campaign:
-    parts: list[Campaign] = []
-    for part in (result() for result in results):
+def _added_up(replays: list[_Replay], executor: Executor | None) -> Campaign:
+    if len(replays) == 1:
+        return replays[0].result()
+    site, parts = replays[0].site, list[Campaign]()
+    for part in map(_Replay.result, replays):
         if parts and parts[-1].overlaps(part):
             # Only one reader over both can drop the samples that a logger wrote to both files.
-            part = start(part.site, list(dict.fromkeys(parts.pop().files + part.files)))()
+            part = _Replay(site, _each_once(parts.pop().files, part.files), executor).result()
         parts.append(part)
-    has_doubtful_cut = any(earlier.may_lose_samples_before(part) for earlier, part in pairwise(parts))
-    whole, *later = parts
-    for part in later:
-        whole.extend(part)
-    if later and (has_doubtful_cut or _needs_one_stream(whole)):
-        return start(whole.site, whole.files)()
-    if later:
-        _keep_as_one(whole)
-    return whole
+        if len(parts) > 1 and parts[-2].may_lose_samples_before(part):
+            break
+        if _needs_one_stream(part) or _spans_outlook(site, sum(each.counted_s for each in parts)):
+            break
+    else:
+        whole, *later = parts
+        if not later:
+            return whole
+        for part in later:
+            whole.extend(part)
+        if not _needs_one_stream(whole):
+            _keep_as_one(whole)
+            return whole
+    for each in replays:
+        each.cancel()
+    return _Replay(site, _each_once(*(each.files for each in replays)), executor).result()
+
+
+def _each_once(*files: list[Path]) -> list[Path]:
+    return list(dict.fromkeys(chain(*files)))
 
 
 def _keep_as_one(joined: Campaign) -> None:
@@ -136,15 +155,19 @@ def _keep_as_one(joined: Campaign) -> None:
 
 
 def _needs_one_stream(joined: Campaign) -> bool:
-    """A part knows nothing of an earlier latch, Miner sum, drift, stuck gauge or day's largest load."""
+    """A part knows nothing of an earlier latch, Miner sum, drift or stuck gauge."""
     return (
         joined.states["unsafe"] > 0
-        or joined.has_lasting_findings
-        or joined.has_doubtful_ends
-        or (joined.may_drift and joined.counted_s >= SHORTEST_DRIFT_S)
-        or (bool(joined.site.members) and joined.counted_s >= _SHORTEST_OUTLOOK_S)
+        or joined.seams.has_lasting_findings
+        or joined.seams.has_doubtful_ends
+        or (joined.seams.may_drift and joined.counted_s >= SHORTEST_DRIFT_S)
         or any(_is_worn(joined, member) for member in joined.site.members)
     )
+
+
+def _spans_outlook(site: Site, length_s: float) -> bool:
+    """The year's beta rests on every day, and bears on the state."""
+    return bool(site.members) and length_s >= _SHORTEST_OUTLOOK_S
 
 
 def _is_worn(campaign: Campaign, member: Member) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.checks.members.fatigue import design_curve
-from edge_runtime.mechanics.fatigue.damage_kernel import Tally, TallyBank
+from edge_runtime.checks.members.fatigue import TallyState, design_curve
+from edge_runtime.mechanics.fatigue.damage_kernel import MATRIX_SHAPE, Tally, TallyBank
 from edge_runtime.messages.verdict import State
 from edge_runtime.signals.clock import is_utc
 from edge_runtime.site.member import Member
@@ -34,9 +34,28 @@ class GaugeCount:
     good_s: float
     """For how long the gauge was able to show cycles."""
 
+    @classmethod
+    def of(cls, tally: TallyState, good_s: float) -> "GaugeCount":
+        matrix = np.zeros(MATRIX_SHAPE, np.int64)
+        matrix.flat[tally.cells] = tally.counts
+        return cls(matrix, tally.closed_damage, tally.damage, tally.max_range_mpa, tally.residue_mpa, good_s)
+
     def kept(self, has_detail: bool) -> GaugeWear:
         damage, half_cycles = self.damage if has_detail else None, max(len(self.residue_mpa) - 1, 0)
         return GaugeWear(self.matrix.tolist(), damage, self.max_range_mpa, half_cycles, self.good_s)
+
+
+@dataclass
+class Seams:
+    """How a stretch starts and ends, which decides whether it can be joined to one that was judged apart."""
+
+    clock_span_s: tuple[float, float] | None = None
+    """The first and the last sample's times, as the files give them."""
+    has_doubtful_ends: bool = False
+    """A channel is still or missing where the stretch starts or ends: only more samples can say why."""
+    may_drift: bool = False
+    """A gauge was past the drift limit at some time in its last day."""
+    has_lasting_findings: bool = False
 
 
 @dataclass
@@ -46,18 +65,12 @@ class Campaign:
     bundles: dict[str, str] = field(default_factory=dict)
     history: History = field(default_factory=History)
     parts: int = 1
-    clock_span_s: tuple[float, float] | None = None
-    """The first and the last sample's times, as the files give them."""
     since_s: float | None = None
     """Where its first window starts, in the history's time."""
     elapsed_s: float = 0.0
     counted_s: float = 0.0
     states: Counter[State] = field(default_factory=Counter)
-    has_doubtful_ends: bool = False
-    """A channel is still or missing where the stretch starts or ends: only more samples can say why."""
-    may_drift: bool = False
-    """A gauge was past the drift limit at some time in its last day."""
-    has_lasting_findings: bool = False
+    seams: Seams = field(default_factory=Seams)
     gauges: dict[str, list[GaugeCount]] = field(default_factory=dict)
     """By member."""
 
@@ -86,9 +99,9 @@ class Campaign:
 
     def overlaps(self, later: "Campaign") -> bool:
         """Whether `later` may repeat some of these samples. Elapsed times that start again do not."""
-        if self.clock_span_s is None or later.clock_span_s is None:
+        if self.seams.clock_span_s is None or later.seams.clock_span_s is None:
             return False
-        (start_s, end_s), later_s = self.clock_span_s, later.clock_span_s[0]
+        (start_s, end_s), later_s = self.seams.clock_span_s, later.seams.clock_span_s[0]
         return later_s <= end_s and (is_utc(later_s) or later_s > start_s)
 
     def may_lose_samples_before(self, later: "Campaign") -> bool:
@@ -99,32 +112,32 @@ class Campaign:
         """Adds the stretch that follows this one. Its windows are taken as they were judged alone."""
         offset_s = self.elapsed_s + self._cross_to(later)
         self.files = list(dict.fromkeys(self.files + later.files))
-        is_dated = later.clock_span_s is not None and is_utc(later.clock_span_s[0])
+        is_dated = later.seams.clock_span_s is not None and is_utc(later.seams.clock_span_s[0])
         self.history.absorb(later.history, self.site.name, 0.0 if is_dated else offset_s)
         self.parts += later.parts
         self.since_s = later.since_s if self.since_s is None else self.since_s
         self.elapsed_s, self.counted_s = offset_s + later.elapsed_s, self.counted_s + later.counted_s
         self.states += later.states
-        self.has_doubtful_ends |= later.has_doubtful_ends
-        self.may_drift |= later.may_drift
-        self.has_lasting_findings |= later.has_lasting_findings
+        self.seams.has_doubtful_ends |= later.seams.has_doubtful_ends
+        self.seams.may_drift |= later.seams.may_drift
+        self.seams.has_lasting_findings |= later.seams.has_lasting_findings
         for each in self.site.members:
             pairs = zip(self.gauges[each.name], later.gauges[each.name], strict=True)
             self.gauges[each.name] = [join_counts(each, *pair) for pair in pairs]
 
     def _hole_s(self, later: "Campaign") -> float:
-        if self.clock_span_s is None or later.clock_span_s is None:
+        if self.seams.clock_span_s is None or later.seams.clock_span_s is None:
             return 0.0
-        end_s, later_s = self.clock_span_s[1], later.clock_span_s[0]
+        end_s, later_s = self.seams.clock_span_s[1], later.seams.clock_span_s[0]
         return later_s - end_s - 1 / self.site.rate_hz if is_utc(later_s) == is_utc(end_s) else 0.0
 
     def _cross_to(self, later: "Campaign") -> float:
         """Returns the length of any hole between the two."""
-        if self.clock_span_s is None or later.clock_span_s is None:
-            self.clock_span_s = None
+        if self.seams.clock_span_s is None or later.seams.clock_span_s is None:
+            self.seams.clock_span_s = None
             return 0.0
-        (start_s, end_s), hole_s = self.clock_span_s, self._hole_s(later)
-        self.clock_span_s = (start_s, later.clock_span_s[1])
+        (start_s, end_s), hole_s = self.seams.clock_span_s, self._hole_s(later)
+        self.seams.clock_span_s = (start_s, later.seams.clock_span_s[1])
         if hole_s < _SMALLEST_HOLE_S:
             return 0.0
         self.states["unknown"] += 1  # One window stands for the hole.

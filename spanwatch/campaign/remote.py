@@ -20,8 +20,9 @@ _ONE_MONITOR_AT_A_TIME = threading.Lock()
 def replay_part(
     site: Site, files: list[Path], on_verdict: Callable[[Verdict], object] | None = None
 ) -> Campaign:
+    """A worker keeps to one core, since the others have workers of their own."""
     with _ONE_MONITOR_AT_A_TIME:
-        return replay_campaign(site, files, on_verdict)
+        return replay_campaign(site, files, on_verdict, one_core=True)
 
 
 def replay_to_lines(

@@ -8,6 +8,7 @@ from edge_runtime.messages.verdict import Verdict
 from edge_runtime.site.site import Site
 from firmware_bridge.block import Block
 from spanwatch.history.loads import largest_loads
+from spanwatch.history.peaks import worst_member
 from spanwatch.history.period import ALWAYS
 from spanwatch.history.site_history import SiteHistory
 from spanwatch.history.traces import TRACED_LOADS, Trace
@@ -17,11 +18,11 @@ _RECENT = 8
 """So many windows are kept in any case, since the event that makes one a load of its own comes later."""
 
 
-class Tracer:
-    """Of one node. Which windows are loads is known only later, so it keeps candidates and thins them."""
+class TraceCutter:
+    """Holds the latest samples of one node."""
 
-    def __init__(self, view: Site, history: SiteHistory) -> None:
-        self._view, self._history = view, history
+    def __init__(self, view: Site) -> None:
+        self._view = view
         columns = {each.name: (column, each) for column, each in enumerate(view.channels)}
         self._gauges = {
             member.name: [columns[gauge] for gauge in member.gauges if gauge in columns]
@@ -29,12 +30,9 @@ class Tracer:
         }
         self._blocks: deque[tuple[int, np.ndarray]] = deque()
         self._held = self._next_sample = 0
-        self._candidates: dict[float, Trace] = {}
-        self._least_dcr = 0.0
+        self.least_dcr = 0.0
 
     def add_block(self, block: Block) -> None:
-        if block.samples.shape[1:] != (len(self._view.channels),):
-            return
         # The newest block may be read before the one before it is judged.
         while len(self._blocks) > 1 and (
             self._held - len(self._blocks[0][1]) - len(self._blocks[-1][1]) > 3 * self._view.window
@@ -44,13 +42,35 @@ class Tracer:
         self._blocks.append((first, block.samples))
         self._held, self._next_sample = self._held + len(block.samples), first + len(block.samples)
 
-    def add_verdict(self, verdict: Verdict, time_s: float) -> None:
-        dcrs = {name: each.dcr for name, each in verdict.members.items() if each.dcr is not None}
-        if not dcrs or verdict.first_sample is None:
-            return
-        member = max(dcrs, key=dcrs.__getitem__)
-        if dcrs[member] >= self._least_dcr and self._gauges.get(member):
-            self._candidates[time_s] = self._cut(member, verdict.first_sample)
+    def cut(self, verdict: Verdict) -> Trace | None:
+        """The window, and half of one on either side, at its worst member if that reaches `least_dcr`."""
+        member, dcr = worst_member(verdict)
+        if dcr < self.least_dcr or verdict.first_sample is None or not (gauges := self._gauges.get(member)):
+            return None
+        lead = self._view.window // 2
+        start, length = verdict.first_sample - lead, self._view.window + 2 * lead
+        values = np.full((len(gauges), length), np.nan, "<f4")
+        for first, samples in self._blocks:
+            begin, end = max(start, first), min(start + length, first + len(samples))
+            for row, (column, channel) in enumerate(gauges if begin < end else ()):
+                readings = samples[begin - first : end - first, column].astype(float)
+                values[row, begin - start : end - start] = (readings - channel.zero) * channel.scale
+        channels = {channel.name: row.tobytes() for (_, channel), row in zip(gauges, values, strict=True)}
+        return Trace(self._view.rate_hz, lead / self._view.rate_hz, channels)
+
+
+class Tracer:
+    """Which windows are loads is known only later, so it keeps candidates and thins them."""
+
+    def __init__(self, history: SiteHistory) -> None:
+        self._history = history
+        self._candidates: dict[float, Trace] = {}
+        self.least_dcr = 0.0
+        """It never falls, so a cutter that hears of it late cuts too many traces and never too few."""
+
+    def add(self, verdict: Verdict, time_s: float, trace: Trace) -> None:
+        if worst_member(verdict)[1] >= self.least_dcr:
+            self._candidates[time_s] = trace
         if len(self._candidates) > _MOST_CANDIDATES:
             self._candidates = self._of_loads() | dict(list(self._candidates.items())[-_RECENT:])
 
@@ -61,20 +81,8 @@ class Tracer:
     def _of_loads(self) -> dict[float, Trace]:
         self._history.flush()
         loads = largest_loads(self._history, ALWAYS, 2 * TRACED_LOADS)[: 2 * TRACED_LOADS]
-        self._least_dcr = loads[-1].dcr if len(loads) == 2 * TRACED_LOADS else 0.0
+        if len(loads) == 2 * TRACED_LOADS:
+            self.least_dcr = max(self.least_dcr, loads[-1].dcr)
         return {
             each.time_s: self._candidates[each.time_s] for each in loads if each.time_s in self._candidates
         }
-
-    def _cut(self, member: str, first_sample: int) -> Trace:
-        """The window, and half of one on either side."""
-        gauges, lead = self._gauges[member], self._view.window // 2
-        start, length = first_sample - lead, self._view.window + 2 * lead
-        values = np.full((len(gauges), length), np.nan, "<f4")
-        for first, samples in self._blocks:
-            begin, end = max(start, first), min(start + length, first + len(samples))
-            for row, (column, channel) in enumerate(gauges if begin < end else ()):
-                readings = samples[begin - first : end - first, column].astype(float)
-                values[row, begin - start : end - start] = (readings - channel.zero) * channel.scale
-        channels = {channel.name: row.tobytes() for (_, channel), row in zip(gauges, values, strict=True)}
-        return Trace(self._view.rate_hz, lead / self._view.rate_hz, channels)

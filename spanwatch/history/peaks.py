@@ -76,11 +76,8 @@ class Peaks:
 
     def add(self, verdict: Verdict, start_s: float, time_s: float) -> None:
         self._windows.append((start_s, time_s, verdict.members))
-        name, dcr = None, -math.inf
-        for each, figures in verdict.members.items():
-            if figures.dcr is not None and figures.dcr > dcr:
-                name, dcr = each, figures.dcr
-        if name is None:
+        name, dcr = worst_member(verdict)
+        if not name:
             return
         worst = Peak(name, start_s, time_s, verdict.members[name])
         if not self._plateaus:
@@ -175,6 +172,15 @@ class Peaks:
             f"AND rowid NOT IN (SELECT rowid {in_hour} ORDER BY dcr DESC LIMIT {PLATEAUS_AN_HOUR})",
             [(self._site, hour_s, HOUR_S, last_s) for hour_s in hours_s],
         )
+
+
+def worst_member(verdict: Verdict) -> tuple[str, float]:
+    """Its name and dcr. The name is empty if no member has a dcr."""
+    name, dcr = "", -math.inf
+    for each, figures in verdict.members.items():
+        if figures.dcr is not None and figures.dcr > dcr:
+            name, dcr = each, figures.dcr
+    return name, dcr
 
 
 def _is_level(plateau: Plateau, peak: Peak) -> bool:

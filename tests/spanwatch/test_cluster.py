@@ -97,12 +97,12 @@ def test_a_fleets_reports_are_the_same_when_a_worker_is_killed_midway(cluster, t
         if os.getpid() == pid:
             real, calls = remote.replay_campaign, []
 
-            def replay(*given):
+            def replay(*given, **named):
                 calls.append(given)
                 if len(calls) == 2:
                     stuck.touch()
                     time.sleep(300)
-                return real(*given)
+                return real(*given, **named)
 
             remote.replay_campaign = replay
 

@@ -127,9 +127,8 @@ def _group(path: Path, members: list[Series], saved_rate_hz: float | None) -> Ch
             seconds = seconds_since_1970(times) if times.dtype.kind in "Mm" else times.astype(np.float64)
             yield Chunk(rows, clock[1].seconds(seconds.ravel()))
 
-    return ChannelGroup(
-        path, [data[number].columns[at] for number, at in places], read, rate_hz, has_own_times=bool(clock)
-    )
+    columns = [data[number].columns[at] for number, at in places]
+    return ChannelGroup(path, columns, read, rate_hz, has_own_times=bool(clock), rows=members[0].length)
 
 
 def variable_groups(
