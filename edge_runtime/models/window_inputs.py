@@ -74,14 +74,9 @@ class InputMaker:
 
     def inputs(self, rows: Floats, with_spectra: bool = False) -> Floats | None:
         """Channels x values, or None if the window is short or a channel has no sample in it."""
-        missing = np.isnan(rows)
-        if rows.shape[1] != self.takes.window or missing.all(axis=1).any():
+        if rows.shape[1] != self.takes.window or (whole := without_gaps(rows)) is None:
             return None
-        samples = rows / self._base_per_unit
-        # These are gaps too short for the quality gate to call a fault.
-        for row in np.flatnonzero(missing.any(axis=1)):
-            present = np.flatnonzero(~missing[row])
-            samples[row] = np.interp(np.arange(self.takes.window), present, samples[row, present])
+        samples = whole / self._base_per_unit
         spectra = self.spectra
         if with_spectra or self.takes.kind != "samples":
             spectra.analyse(samples)
@@ -95,6 +90,17 @@ class InputMaker:
     def row(self, inputs: Floats) -> Floats:
         """One window's inputs as the one row that the network's file takes."""
         return (inputs.T if self.takes.channels_last else inputs).reshape(1, -1)
+
+
+def without_gaps(rows: Floats) -> Floats | None:
+    """A copy that bridges the gaps too short for the quality gate to call a fault. None if a row is empty."""
+    missing, whole = np.isnan(rows), rows.copy()
+    if missing.all(axis=1).any():
+        return None
+    for row in np.flatnonzero(missing.any(axis=1)):
+        present = np.flatnonzero(~missing[row])
+        whole[row] = np.interp(np.arange(rows.shape[1]), present, rows[row, present])
+    return whole
 
 
 def log_power(powers: ArrayLike) -> Floats:
