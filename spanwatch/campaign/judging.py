@@ -147,7 +147,8 @@ class _Judge:
 
     def summaries(self) -> Summaries:
         monitor, modes = self._monitor, self._monitor.modes()
-        messages = [monitor.config(), monitor.outlook(), *([modes] if modes and modes.modes else ())]
+        messages: list[Config | Outlook | Modes] = [monitor.config(), monitor.outlook()]
+        messages += [modes] if modes and modes.modes else []
         totals, gauges = least_counted(monitor.member_checks).totals, {}
         for check in monitor.member_checks:
             state = check.state()

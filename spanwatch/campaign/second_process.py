@@ -17,7 +17,8 @@ from typing import IO, Any, TypeVar
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.log import log
 
-Item, Hint = TypeVar("Item"), TypeVar("Hint")
+Item = TypeVar("Item")
+Hint = TypeVar("Hint")
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 

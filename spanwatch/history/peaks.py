@@ -154,7 +154,7 @@ class Peaks:
 
     def _store_plateaus(self, plateaus: list[Plateau]) -> None:
         """Most would be thinned out at once, and so are not packed. The first may have been stored before."""
-        by_hour = defaultdict(list)
+        by_hour: dict[int, list[Plateau]] = defaultdict(list)
         for each in sorted(plateaus[1:-1], key=lambda each: -each.dcr):
             kept = by_hour[floor_s(each.start_s, HOUR_S)]
             if len(kept) < PLATEAUS_AN_HOUR or each.dcr > 1:
