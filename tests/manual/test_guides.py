@@ -26,7 +26,6 @@ FOLLOWED = ["README.md", *GUIDES, "docs/reference/python-api.md"]
 STARTS_FROM = {
     "README.md": "docs/guides/monitor.md",
     "docs/reference/python-api.md": "docs/guides/monitor.md",
-    "docs/guides/assessment-report.md": "docs/guides/monitor.md",
     "docs/guides/operate.md": "docs/guides/monitor.md",
     "docs/guides/deploy.md": "docs/guides/operate.md",
     "docs/guides/fleets.md": "docs/guides/operate.md",
