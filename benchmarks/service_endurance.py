@@ -6,23 +6,29 @@ python -m benchmarks.service_endurance kills | outage | windows | monitor | site
 import json
 import tempfile
 import time
+from collections import Counter
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 import psutil
 from scipy.signal import lfilter
 
 from edge_runtime.monitor.monitor import Monitor
 from edge_runtime.service import device
+from edge_runtime.service.durable_monitor import DurableMonitor
 from edge_runtime.site.site import Site
 from firmware_bridge.block import Block
 from firmware_bridge.wire.frames import decode_frame, encode_frame
 from tests.support.certificates import self_signed
 from tests.support.disturbances import broker_outage, killed_at_random
 from tests.support.live_site import WINDOW, Pty, RunningService, frames, site_toml, traffic
-from tests.support.mosquitto import Mosquitto, Subscriber, wait_for
+from tests.support.mosquitto import Mosquitto, Subscriber
 
 STATS = "spanwatch/span/stats"
+SETTLE_S = 15
 
 
 @click.group(help=__doc__)
@@ -148,28 +154,41 @@ def sites(folder, sites, seconds, rows):
 
 
 @main.command()
+@click.option("--link", type=click.Choice(["mqtt", "mqtt-3.1.1", "mqtt-qos-0", "serial"]), default="mqtt")
 @click.option("--channels", default=8)
-@click.option("--rate-hz", default=100)
-@click.option("--commits", default=600)
+@click.option("--rows", default=25, help="Samples in each frame.")
+@click.option("--seconds", default=600)
+@click.option("--age-hours", default=24.0, help="What the store has counted already.")
 @click.pass_obj
-def disk(folder, channels, rate_hz, commits):
-    """Bytes written per day, from the kernel's count over commits that each cover 4 s of samples."""
-    site, rows = folder / "site.toml", 4 * rate_hz
-    samples, wal = traffic(2 * commits * rows, channels), folder / "state" / "span.sqlite-wal"
-    with Mosquitto(folder) as broker, Subscriber(broker, ["spanwatch/span/status"]) as heard:
-        settings = {"channels": channels, "window": 1024, "rate_hz": rate_hz}
-        site.write_text(site_toml(broker.url, **settings, service="commit_every_s = 0.03"))
+def disk(folder, link, channels, rows, seconds, age_hours):
+    """Bytes that the kernel counts as written to the disk, at 100 Hz in real time, on default settings."""
+    site, first = folder / "site.toml", round(age_hours * 360_000)
+    samples = traffic(first + 100 * (SETTLE_S + seconds), channels)
+    with (
+        Mosquitto(folder) as broker,
+        Subscriber(broker, ["spanwatch/span/status", "spanwatch/span/verdict"]) as heard,
+        Pty(folder / "port") as port,
+    ):
+        source = {"serial": 'serial = "port"', "mqtt-3.1.1": f'mqtt = "{broker.url}"\nmqtt_version = "3.1.1"'}
+        site.write_text(site_toml(broker.url, source.get(link), channels=channels, window=1024))
+        with closing(DurableMonitor(Site.load(site))) as durable:
+            for frame in frames(samples[:first], 10_000):
+                durable.monitor.feed(decode_frame(frame))
+            durable.commit_and_wait()
+        publish = partial(heard.client.publish, "spanwatch/span/samples", qos=int(link != "mqtt-qos-0"))
+        send = port.write if link == "serial" else publish
         with RunningService(site) as service:
             service.wait_online(heard)
-            process, written = psutil.Process(service.process.pid), []
-            for frame in frames(samples, rows):
-                before = wal.stat().st_mtime_ns
-                heard.send([frame])
-                wait_for(lambda before=before: wal.stat().st_mtime_ns != before, "the commit")
-                time.sleep(0.02)
-                written.append(process.io_counters().write_chars)
-    per_commit = (written[-1] - written[-1 - commits]) / commits
-    return {"kib_per_commit": per_commit / 1024, "mib_per_day": per_commit * 86_400 / 4 / 2**20}
+            process, started_s, written = psutil.Process(service.process.pid), time.monotonic(), []
+            for count, frame in enumerate(frames(samples[first:], rows, first), 1):
+                time.sleep(max(started_s + count * rows / 100 - time.monotonic(), 0))
+                send(frame)
+                written.append(process.io_counters().write_bytes)
+            states = Counter(verdict["state"] for verdict in heard.json("spanwatch/span/verdict"))
+    per_block = np.diff(written[100 * SETTLE_S // rows :])
+    if not per_block.any():
+        raise click.ClickException(f"nothing was counted in {folder}. Set TMPDIR to a folder on a disk.")
+    return {"mib_per_day": per_block.mean() * 8_640_000 / rows / 2**20, "verdicts": states}
 
 
 @main.command()

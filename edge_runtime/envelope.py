@@ -4,10 +4,10 @@ Migrations work on plain data, so that an old layout needs no class. Each format
 the type that it stores. A step that has been released is never changed: add a version instead.
 """
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
-from zlib import crc32
 
 import msgspec
 
@@ -43,6 +43,8 @@ class Format:
     migrations: Sequence[Migration] = ()
     magic: bytes = b""
     """Four bytes that start its sealed form, if that can turn up outside a file of its own."""
+    deflated_from: int | None = None
+    """The first version whose sealed form is compressed."""
 
     @property
     def version(self) -> int:
@@ -65,8 +67,7 @@ class Format:
 
     def seal(self, content: msgspec.Struct) -> bytes:
         """A header with the version and a checksum, then MessagePack."""
-        body = msgspec.msgpack.encode(content)
-        return self._header(self.version, body) + body
+        return self._sealed(self.version, msgspec.msgpack.encode(content))
 
     def unseal(self, sealed: object, kind: type[T]) -> T:
         """What this release or any earlier one sealed."""
@@ -74,8 +75,14 @@ class Format:
 
     def reseal(self, sealed: object, version: int) -> bytes:
         """The same content, as a release that writes `version` would have sealed it."""
-        body = self._body(sealed, version)
+        return self._sealed(version, self._body(sealed, version))
+
+    def _sealed(self, version: int, body: bytes) -> bytes:
+        body = zlib.compress(body, 1) if self._is_deflated(version) else body
         return self._header(version, body) + body
+
+    def _is_deflated(self, version: int) -> bool:
+        return self.deflated_from is not None and version >= self.deflated_from
 
     def _body(self, sealed: object, to_version: int) -> bytes:
         header_bytes = len(self._header(0, b""))
@@ -86,17 +93,21 @@ class Format:
         version, body = int.from_bytes(sealed[_VERSION_BYTES], "little"), bytes(sealed[header_bytes:])
         if sealed[:header_bytes] != self._header(version, body):
             raise CorruptError("it fails its checksum")
+        self._check(version)
+        try:
+            body = zlib.decompress(body) if self._is_deflated(version) else body
+        except zlib.error as error:
+            raise CorruptError(str(error)) from error
         if version == to_version:
             return body
-        self._check(version)
         return msgspec.msgpack.encode(self.migrate(_decode(body, dict), version, to_version))
 
     def _header(self, version: int, body: bytes) -> bytes:
         """This never changes, so that every release can tell a newer format from a damaged one."""
         number = version.to_bytes(2, "little")
         if self.magic:
-            return self.magic + number + crc32(body).to_bytes(4, "little")
-        return crc32(body, crc32(number)).to_bytes(4, "little") + number
+            return self.magic + number + zlib.crc32(body).to_bytes(4, "little")
+        return zlib.crc32(body, zlib.crc32(number)).to_bytes(4, "little") + number
 
     def _check(self, version: int) -> None:
         if version < 1:

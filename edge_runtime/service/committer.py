@@ -1,5 +1,6 @@
 """When a site commits. The wait for the disk is left to another thread, so no verdict waits with it."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +8,11 @@ from functools import partial
 from edge_runtime.service.durable_monitor import DurableMonitor
 from firmware_bridge.links.event_loop import EventLoop
 
+COMMIT_EVERY_S = 4.0
+AT_LEISURE_S = 45.0
+"""For input that the broker holds until it is acknowledged. Each commit wears the card."""
+AFTER_WINDOW_S = 0.5
+"""By then the broker has taken the window's verdict, and the next window holds few samples to save."""
 FIRST_COMMIT_S = 0.5
 """Soon, so that a service that keeps being killed still gets on."""
 RETRY_S = 2.0
@@ -22,7 +28,7 @@ class Committer:
         self.on_durable: Callable[[], object] = lambda: None
         self._loop, self._durable, self._prepare = loop, durable, prepare
         self._due_s: float | None = None
-        self._not_before_s = 0.0
+        self._not_before_s, self._nearly_due_s = 0.0, math.inf
         self._back_up = self._syncing = False
         durable.on_hold = partial(self.soon, back_up=True)
 
@@ -33,17 +39,22 @@ class Committer:
 
     def in_time(self) -> None:
         """Something has changed: commit within the site's interval."""
+        self._within(COMMIT_EVERY_S)
+
+    def at_leisure(self) -> None:
+        """Something has changed that the broker would bring about again, by sending the same input."""
         if self._due_s is None:
-            every_s = self._durable.site.service.commit_every_s
-            self._schedule(every_s if self.begun else min(every_s, FIRST_COMMIT_S))
+            self._nearly_due_s = time.monotonic() + 0.75 * self._within(AT_LEISURE_S)
 
     def soon(self, *, back_up: bool = False) -> None:
         """Never at once: a message must be on its connection's list before the commit that covers it."""
         self._back_up |= back_up
         self._schedule(0.0)
 
-    def mind_outbox(self) -> None:
-        """Verdicts have been added, maybe faster than the broker takes them."""
+    def follow_window(self) -> None:
+        """A window has closed. Its verdict may be one of more than the broker can take."""
+        if time.monotonic() >= self._nearly_due_s:
+            self._schedule(AFTER_WINDOW_S)
         if self._durable.store.outbox.unsaved_bytes > COMMIT_AT_BYTES:
             self.soon()
             if self._syncing:
@@ -54,6 +65,11 @@ class Committer:
         self.begun += 1
         self._prepare()
         return self._settle(self.begun, self._durable.commit_and_wait())
+
+    def _within(self, default_s: float) -> float:
+        every_s = self._durable.site.service.commit_every_s or default_s
+        self._schedule(every_s if self.begun else min(every_s, FIRST_COMMIT_S))
+        return every_s
 
     def _wait_for_disk(self) -> None:
         if self._syncing and self._durable.store.outbox.unsaved_bytes > 2 * COMMIT_AT_BYTES:
@@ -69,7 +85,7 @@ class Committer:
     def _begin(self, due_s: float) -> None:
         if due_s != self._due_s or self._syncing:
             return
-        self.begun += 1
+        self.begun, self._nearly_due_s = self.begun + 1, math.inf
         self._due_s, self._syncing, back_up, self._back_up = None, True, self._back_up, False
         finish = partial(self._finish, self.begun)
         try:

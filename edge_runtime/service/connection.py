@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from edge_runtime.service.committer import Committer
+from edge_runtime.service.committer import COMMIT_EVERY_S, Committer
 from firmware_bridge.links.broker import Broker
 from firmware_bridge.links.event_loop import EventLoop
 from firmware_bridge.links.mqtt_client import Message, MqttClient
@@ -14,6 +14,7 @@ MOST_UNACKED = 500
 UNACKED_ON_3_1_1 = 10
 """MQTT 3.1.1 cannot ask for a larger window, and Mosquitto stops at 20."""
 _SMALL_WINDOW, _STALLED_S = 128, 0.25
+_JITTER = 1.25
 
 
 class Reader(Protocol):
@@ -31,7 +32,8 @@ class Receipts:
         self._client, self._reader, self._committer = client, reader, reader.committer
         self._judged: deque[tuple[tuple[int, int], int]] = deque()
         self._unjudged = 0
-        self._last_received_s = 0.0
+        self._last_received_s: float | None = None
+        self._gap_s = 0.0  # The longest between the judged messages, or else the one before the first.
 
     def __len__(self) -> int:
         return self._unjudged + len(self._judged)
@@ -53,12 +55,12 @@ class Receipts:
         self._mind_window()
 
     def tick(self, now_s: float) -> None:
-        """Some brokers keep a small window whatever the client asks for, and stop when it is full."""
-        if (
-            UNACKED_ON_3_1_1 <= len(self._judged) <= _SMALL_WINDOW
-            and now_s > self._last_received_s + _STALLED_S
-        ):
-            self.hurry()
+        """Commits when the input pauses. Some brokers keep a small window whatever the client asks for."""
+        if self._last_received_s is not None:
+            may_be_full = UNACKED_ON_3_1_1 <= len(self._judged) <= _SMALL_WINDOW
+            overdue_s = now_s - self._last_received_s - _JITTER * self._gap_s
+            if overdue_s > (_STALLED_S if may_be_full else COMMIT_EVERY_S):
+                self.hurry()
 
     def hurry(self) -> None:
         if self._judged and self._judged[0][1] == self._committer.begun:
@@ -67,6 +69,9 @@ class Receipts:
     def _await_commit(self, message: Message) -> None:
         self._unjudged -= 1
         if message.receipt:
+            gap_s = message.received_s - (self._last_received_s or message.received_s)
+            if gap_s > self._gap_s or len(self._judged) <= 1:
+                self._gap_s = gap_s
             self._judged.append((message.receipt, self._committer.begun))
             self._last_received_s = message.received_s
             self._mind_window()

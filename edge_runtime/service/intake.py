@@ -69,6 +69,7 @@ class Intake:
         """The port is reopened only if its settings differ."""
         self.view = self.unwatched.view = view
         self._decode, self.topic = payload_decoder(view), samples_topic(view)
+        self._is_dated_by_maker = bool(required_input(view).time)
         address = serial_address(view)
         settings = (address, required_input(view).baud, csv_channels(view)) if address else None
         if settings != self._port_settings:
@@ -98,6 +99,12 @@ class Intake:
             yield from self.resequencer.offer(message.payload, message.received_s)
         except SpanwatchError as error:
             self.refuse(str(error))
+
+    def can_take_again(self, block: Block) -> bool:
+        """Whether a second copy would be known for a repeat. What catching up finds cannot be found again."""
+        if self.unwatched.is_catching_up:
+            return False
+        return block.first_sample is not None or (block.time_s is not None and self._is_dated_by_maker)
 
     def refuse(self, problem: str) -> None:
         self.counts["refused_blocks"] += 1

@@ -110,6 +110,10 @@ class SiteRunner:
                 )
             self.input_changed()
             self.publisher.tick(now.monotonic_s)
+            if self.durable.store.outbox.unsaved_bytes and not (
+                self.publisher.client and self.publisher.client.connected
+            ):
+                self.committer.in_time()
             if self._workload.is_idle:
                 self._workload.add(self._take_overdue(now), 0)
             if now.monotonic_s >= self._stats_due_s:
@@ -150,6 +154,7 @@ class SiteRunner:
             intake.resequencer.save()
 
     def _take_message(self, message: Message, judged: Callable[[], object]) -> Job:
+        would_come_again = False
         if message.topic == self._marker_topic:
             for each in self.intakes.values():
                 each.unwatched.hear(message.payload)
@@ -159,17 +164,18 @@ class SiteRunner:
                 session.first_checksum = crc32(message.payload)
             try:
                 for block in intake.receive(message):
+                    would_come_again = message.receipt is not None and intake.can_take_again(block)
                     yield from self._judge(intake, block, message.received_s)
             except Exception as error:
                 self._report_bug(error)
         judged()
-        self.committer.in_time()
+        self.committer.at_leisure() if would_come_again else self.committer.in_time()
 
     def _take_overdue(self, now: Clock) -> Job:
         with self._contained():
             for intake in list(self.intakes.values()):
                 for block in intake.overdue(now.monotonic_s):
-                    yield from self._judge(intake, block, now.monotonic_s)
+                    yield from self._judge_and_commit(intake, block, now.monotonic_s)
             main, *others = self.intakes.values()
             for verdict in self.durable.monitor.tick(
                 now, main.problems, {each.node: each.problems for each in others}
@@ -187,7 +193,12 @@ class SiteRunner:
 
     def _take_block(self, intake: Intake, block: Block, arrived_s: float) -> None:
         if intake.node in self.intakes:
-            self._workload.add(self._judge(intake, block, arrived_s), block.samples.nbytes + _BYTES_PER_JOB)
+            job = self._judge_and_commit(intake, block, arrived_s)
+            self._workload.add(job, block.samples.nbytes + _BYTES_PER_JOB)
+
+    def _judge_and_commit(self, intake: Intake, block: Block, arrived_s: float) -> Job:
+        yield from self._judge(intake, block, arrived_s)
+        self.committer.in_time()
 
     def _judge(self, intake: Intake, block: Block, arrived_s: float) -> Job:
         monitor = self.durable.monitor
@@ -216,7 +227,6 @@ class SiteRunner:
             if block.last:
                 self._summaries.publish()
                 self.committer.soon()
-            self.committer.in_time()
         except Exception as error:
             self._report_bug(error)
 
@@ -231,7 +241,7 @@ class SiteRunner:
         self._publish(verdict)
         self._meter.add(verdict.latency_ms or 0.0, self.durable.monitor.stage_ns)
         self._summaries.new_windows += 1
-        self.committer.mind_outbox()
+        self.committer.follow_window()
 
     def _publish(self, verdict: Verdict) -> None:
         self.publisher.verdict(verdict.state_code, verdict.to_json())
@@ -262,6 +272,8 @@ class SiteRunner:
         latched, latched_before = alarm.latches, before.latches
         if latched != latched_before:
             self.committer.soon(back_up=True)
+        elif (alarm.state_code, alarm.structural) != (before.state_code, before.structural):
+            self.committer.in_time()  # A power cut may take the broker's copy of the samples too.
         turned_unsafe = before.state_code < alarm.state_code == UNSAFE
         if turned_unsafe or latched - latched_before or len(alarm.structural) > len(before.structural):
             log.warning("%s: %s: %s", self.site.name, alarm.state, "; ".join(alarm.structural))

@@ -69,7 +69,8 @@ class ServiceSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     gateway: str | None = None
     """Names the process and its MQTT session. Default: the name of its first site."""
-    commit_every_s: float = 4.0
+    commit_every_s: float | None = None
+    """Default: a few seconds, or longer for input that the broker would send again."""
     stats_every_s: float = 10.0
     summaries_every_s: float = 60.0
     keepalive_s: int = 15
@@ -82,8 +83,8 @@ class ServiceSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         if self.gateway is not None and not re.fullmatch(r"\w[\w.-]{0,63}", self.gateway):
             raise SpanwatchError("gateway must be 1 to 64 letters, digits, dots, dashes or underscores")
         for key, (low, high) in _SERVICE_RANGES.items():
-            if not low <= getattr(self, key) <= high:
-                raise SpanwatchError(f"{key} must be from {low} to {high}, not {getattr(self, key)}")
+            if (value := getattr(self, key)) is not None and not low <= value <= high:
+                raise SpanwatchError(f"{key} must be from {low} to {high}, not {value}")
 
 
 _SERVICE_RANGES = {

@@ -8,7 +8,7 @@ from edge_runtime.durable_files import make_file, sync, take_over, write_atomica
 from edge_runtime.envelope import CorruptError
 from edge_runtime.store.saved_state import STORE, SavedState
 
-MIN_SLOT_BYTES = 64 * 2**10
+MIN_SLOT_BYTES = 128 * 2**10
 _LENGTH_BYTES = 4
 
 

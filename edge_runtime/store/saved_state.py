@@ -56,4 +56,4 @@ def _from_2_to_1(state: Plain) -> Plain:
     return state
 
 
-STORE = Format("the stored state", [Migration(_from_1_to_2, _from_2_to_1)])
+STORE = Format("the stored state", [Migration(_from_1_to_2, _from_2_to_1)], deflated_from=2)

@@ -16,7 +16,7 @@ def test_verdicts_do_not_pile_up_in_memory_behind_a_slow_disk(write_site, monkey
         committer, outbox = Committer(loop, durable, lambda: None), durable.store.outbox
         for _ in range(60):
             outbox.add(0, bytes(COMMIT_AT_BYTES // 10))
-            committer.mind_outbox()
+            committer.follow_window()
             loop.run_once(0)
             assert outbox.unsaved_bytes <= 2 * COMMIT_AT_BYTES
         assert loop.run_until(lambda: not committer.is_busy, 60)

@@ -7,6 +7,7 @@ import pytest
 
 from edge_runtime.envelope import Format
 from edge_runtime.store.outbox import EVENT, MAX_UNSAVED_BYTES
+from edge_runtime.store.saved_state import STORE
 from edge_runtime.store.store import Store, StoreInUseError
 from firmware_bridge.errors import SpanwatchError
 
@@ -93,17 +94,20 @@ def test_a_full_disk_keeps_the_last_commit_and_bounds_memory(tmp_path):
 
 
 def test_a_power_cut_while_the_reserve_is_written_leaves_the_state_before(tmp_path):
+    first, second, third = (
+        random.Random(seed).randbytes(60_000) for seed in range(3)
+    )  # Too noisy to deflate.
     with opened(tmp_path) as store:
         store._database.execute("PRAGMA max_page_count = 1")
-        for monitor in (b"first", b"second", b"third"):
-            store.state.monitor = monitor * 5000
+        for monitor in (first, second, third):
+            store.state.monitor = monitor
             with pytest.raises(SpanwatchError, match="disk is full"):
                 store.commit(use_reserve=True)
     reserve = tmp_path / "s.unsaved"
-    for spoilt, expected in ((b"none", b"third"), (b"third", b"second")):
+    for spoilt, expected in ((b"no such bytes", third), (third[30_000:30_016], second)):
         reserve.write_bytes(reserve.read_bytes().replace(spoilt, bytes(len(spoilt)), 1))
         with opened(tmp_path) as store:
-            assert store.state.monitor == expected * 5000 and list(store.state.held) == ["unsaved"]
+            assert store.state.monitor == expected and list(store.state.held) == ["unsaved"]
 
 
 @pytest.fixture
@@ -157,10 +161,11 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, monkeypatch):
     with opened(tmp_path) as store, monkeypatch.context() as future:
         future.setattr(Format, "version", 3)
         save(store, b"from the future")
+        sealed = STORE.seal(store.state)
     with pytest.raises(SpanwatchError, match="newer Spanwatch"):
         Store(tmp_path, "s", 1)
     with closing(sqlite3.connect(tmp_path / "s.sqlite")) as database:
-        assert b"from the future" in database.execute("SELECT sealed FROM state").fetchone()[0]
+        assert database.execute("SELECT sealed FROM state").fetchone() == (sealed,)
 
 
 def test_events_outlast_safe_verdicts_and_are_hidden_from_the_release_until_the_next_upgrade(tmp_path):
