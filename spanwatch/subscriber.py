@@ -1,5 +1,6 @@
 """Typed messages from a broker, each verdict and event once."""
 
+import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar, cast, overload
@@ -120,7 +121,8 @@ class Subscriber(Generic[M]):
     def receive(self, timeout_s: float = float("inf")) -> M | None:
         """Gives the next message, or None if nothing arrives in `timeout_s` seconds."""
         self.acknowledge()
-        while self.loop.run_until(lambda: self._inbox, timeout_s):
+        deadline_s = time.monotonic() + timeout_s
+        while self.loop.run_until(lambda: self._inbox, deadline_s - time.monotonic()):
             if (message := self._take()) is not None:
                 return message
             self.acknowledge()

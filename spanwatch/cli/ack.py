@@ -14,9 +14,9 @@ import click
 )
 @click.option("--note", help="Kept in the audit log, such as what the inspection found.")
 def command(site_path: Path, discard_cycles: bool, restart_fatigue: bool, note: str | None) -> None:
-    """Clear SITE's latched overload alarm or store fault, and print the audit record.
+    """Clear what is latched at SITE, such as an overload or a red level, and print the audit record.
 
-    Works whether or not the service is running. It is refused while the overload lasts.
+    Works whether or not the service is running. It is refused while an overload or a red level lasts.
     """
     import json
 

@@ -1,10 +1,11 @@
 """`spanwatch bench`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+
+from spanwatch.cli.text_table import text_table
 
 if TYPE_CHECKING:
     from edge_runtime.models.timing import Percentiles
@@ -46,7 +47,7 @@ def _sections(result: "Benchmark") -> list[str]:
         stages = [[stage, *_cells(latency)] for stage, latency in run.latency_ms.items()]
         lines = [
             f"Frame to JSON on {run.engine} ({run.provider})",
-            _table(["stage", *PERCENTILES], stages, 1),
+            text_table(["stage", *PERCENTILES], stages, 1),
         ]
         lines.append(
             f"{run.windows_per_s:,.0f} windows a second, {run.times_real_time:,.0f} times real time, "
@@ -79,7 +80,7 @@ def _sections(result: "Benchmark") -> list[str]:
             "model MiB",
         ]
         sections.append(
-            f"Each model alone: latency of one row, throughput in batches\n{_table(headers, rows, 3)}"
+            f"Each model alone: latency of one row, throughput in batches\n{text_table(headers, rows, 3)}"
         )
     return sections + [
         f"Not measured on {run.engine} ({run.provider}): {run.reason}" for run in result.skipped
@@ -88,14 +89,3 @@ def _sections(result: "Benchmark") -> list[str]:
 
 def _cells(latency_ms: "Percentiles") -> list[str]:
     return [f"{value:.4f}" for value in (latency_ms.p50, latency_ms.p95, latency_ms.p99)]
-
-
-def _table(headers: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> str:
-    widths = [max(map(len, column)) for column in zip(headers, *rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(widths[at]) if at < text_columns else cell.rjust(widths[at])
-            for at, cell in enumerate(row)
-        )
-        for row in (headers, *rows)
-    )

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from spanwatch.cli.text_table import text_table
+
 if TYPE_CHECKING:
     from firmware_bridge.files.summary import FileSummary
 
@@ -40,13 +42,11 @@ def command(files: tuple[Path, ...], as_json: bool) -> None:
 def _print_table(summary: "FileSummary") -> None:
     rate = f"{summary.rate_hz:g} Hz" if summary.rate_hz else "rate not given"
     click.echo(f"{summary.file}: {rate}" + (f", from {summary.start}" if summary.start else ""))
-    rows = [["channel", "unit", "samples", "missing", "min", "max", "rate_hz"]]
+    rows = []
     for channel in summary.channels:
         figures = map(_figure, (channel.min, channel.max, channel.rate_hz))
         name = "".join(sign if sign.isprintable() else " " for sign in channel.name)
         rows.append([name, channel.unit or "-", str(channel.samples), str(channel.missing), *figures])
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(f"{cell:{'<' if at < 2 else '>'}{widths[at]}}" for at, cell in enumerate(row)))
+    click.echo(text_table(["channel", "unit", "samples", "missing", "min", "max", "rate_hz"], rows, 2))
     for note in summary.notes:
         click.echo(f"note: {note}")

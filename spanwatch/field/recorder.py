@@ -29,7 +29,7 @@ from firmware_bridge.wire.recording import RecordingEncoder, path_for_node
 def record(site: Site, path: str | os.PathLike[str], *, seconds: float | None = None) -> int:
     """Saves what each of a site's nodes sends, and returns the number of samples saved.
 
-    It ends early at the end of the main node's stream, or at KeyboardInterrupt.
+    It ends early at KeyboardInterrupt, or at the end of the main node's stream unless that node is triggered.
 
     Args:
         site: Gives the links to listen to.
@@ -73,11 +73,8 @@ class _Recording:
     def __init__(self, site: Site, path: Path, seconds: float | None, nodes: int) -> None:
         self.rows = 0
         self.finished = False
-        self._site, self._path, self._encoder = (
-            site,
-            path,
-            RecordingEncoder(site.rate_hz, has_others=nodes > 1),
-        )
+        self._site, self._path = site, path
+        self._encoder = RecordingEncoder(site.rate_hz, has_others=nodes > 1)
         self._most_rows = max(round(min(seconds or 1e12, 1e12) * site.rate_hz), 1)
         self._file = path.open("xb")
 
@@ -92,7 +89,7 @@ class _Recording:
         self._file.write(self._encoder.encode(block, time.time()))
         self._file.flush()
         self.rows += len(block.samples)
-        self.finished = block.last or self.rows >= self._most_rows
+        self.finished = (block.last and not self._site.triggered) or self.rows >= self._most_rows
 
     def close(self) -> None:
         self._file.close()

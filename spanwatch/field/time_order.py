@@ -75,9 +75,8 @@ class _Tape:
             elif self._is_from_file and until_s < math.inf:
                 rows = min(rows, int((until_s + _SAME_TIME_S - self._time_of(0)) * self._view.rate_hz) + 1)
             if self._is_from_file and rows == len(head.samples):
-                rows -= (
-                    1  # A last block that is long would be taken for the node's usual, and delay its silence.
-                )
+                # A long last block would be taken for the node's usual length, and delay its silence.
+                rows -= 1
             yield self._take(max(rows, 1))
 
     def _time_of(self, row: int) -> float:

@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -47,6 +48,24 @@ def test_bad_payloads_are_skipped_and_logged(broker, device, caplog):
         publish(device, "verdict", verdict(id="good"))
         assert next(iter(subscriber)).id == "good"
     assert "spanwatch/north-span/verdict" in caplog.text
+
+
+def test_messages_that_are_passed_over_do_not_put_off_the_timeout(broker, device):
+    stopped = threading.Event()
+
+    def chatter():
+        for _ in range(1000):
+            if stopped.wait(0.02):
+                return
+            publish(device, "stats", payloads.stats())
+
+    thread = threading.Thread(target=chatter)
+    with Subscriber(broker.url, Alarm) as alarms:
+        thread.start()
+        heard, was_chattering = alarms.receive(0.5), thread.is_alive()
+        stopped.set()
+        thread.join()
+    assert (heard, was_chattering) == (None, True)
 
 
 def test_other_kinds_of_one_site(broker, device):
