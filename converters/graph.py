@@ -30,6 +30,9 @@ Op = Literal[
     "log_softmax",
     "unit_norm",
 ]
+WEIGHT_LEVELS, NARROW_WEIGHT_LEVELS = 127, 64
+"""The largest code of a weight. An x86 without VNNI sums pairs of signed products in 16 bits, which only
+narrow weights cannot overflow."""
 LEAKY_SLOPE = 0.01
 NORM_FLOOR = 1e-6
 """`unit_norm` centres a row and divides it by its length, or by this if that is larger."""
@@ -82,6 +85,10 @@ class Sliding(NamedTuple):
     @property
     def reach(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+    def is_depthwise(self, filters: int) -> bool:
+        """Whether each channel has one filter of its own."""
+        return self.channels == self.groups == filters > 1
 
     def positions(self, steps: int) -> int:
         """How many steps come out of a sequence of `steps`."""

@@ -1,19 +1,21 @@
 """A layer list as an ONNX file."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from converters.graph import NORM_FLOOR, Graph, Grid, Layer, Sliding
+from converters.graph import NARROW_WEIGHT_LEVELS, NORM_FLOOR, Graph, Grid, Layer, Sliding
+from converters.joined_steps import with_steps_joined
 from edge_runtime.models.manifest import Precision
 
 OPSET, IR_VERSION = 20, 9
-# Weights and activations are both unsigned: signed weights overflow on AVX2 without VNNI, and
-# ONNX Runtime computes signed activations in float.
+# Activations are unsigned, because ONNX Runtime computes signed ones in float.
 UNSIGNED_SHIFT = 128
+ROW_OPS = ("columns", "concat", "softmax", "log_softmax", "unit_norm")
+"""Functions that mind the order of a row. The others work cell by cell."""
 SIMPLE_OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
     "add": ("Add", {}),
     "mul": ("Mul", {}),
@@ -37,21 +39,30 @@ def to_gpu_onnx(graph: Graph) -> bytes:
     return _RoundingWriter(graph, "int8").write()
 
 
+class _Tensor(NamedTuple):
+    """A layer's output: rows x width or, if it has `channels`, rows x channels x steps."""
+
+    name: str
+    channels: int | None = None
+
+
 class _FloatWriter:
+    """A sequence stays in the shape that ONNX slides along until a layer needs it as a row."""
+
     port_type = TensorProto.FLOAT
 
     def __init__(self, graph: Graph, precision: Precision) -> None:
         self.graph = graph
         self.precision = precision
-        self.names = graph.tensor_names()
+        self.tensors: list[_Tensor] = []
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[object, TensorProto] = {}
 
     def write(self) -> bytes:
-        for name, layer in zip(self.names, self.graph.layers, strict=True):
-            if layer.op != "input":
-                result = self.layer(layer, [self.names[index] for index in layer.sources])
-                self.nodes.append(helper.make_node("Identity", [result], [name]))
+        for name, layer in zip(self.graph.tensor_names(), self.graph.layers, strict=True):
+            self.tensors.append(_Tensor(self.taken(name)) if layer.op == "input" else self.layer(layer))
+        for name, end in self.graph.outputs.items():
+            self.nodes.append(helper.make_node("Identity", [self.given(self.shaped(end.layer))], [name]))
         inputs, outputs = (
             [
                 helper.make_tensor_value_info(name, self.port_type, ["rows", len(end.offset)])
@@ -68,29 +79,43 @@ class _FloatWriter:
         onnx.checker.check_model(model)
         return model.SerializeToString()
 
-    def layer(self, layer: Layer, sources: list[str]) -> str:
+    def layer(self, layer: Layer) -> _Tensor:
+        source = layer.sources[0]
         if layer.op == "dense":
-            return self.dense(layer, sources[0])
-        if layer.op in ("conv", "max_pool", "mean"):
-            return self.along_sequence(layer, sources[0])
-        values = [self.decode(name, index) for name, index in zip(sources, layer.sources, strict=True)]
-        return self.finish(layer, self.function(layer, values))
+            return _Tensor(self.dense(layer, self.shaped(source)))
+        if layer.sliding:
+            steps = self.shaped(source, layer.sliding.channels)
+            if layer.weights is not None:
+                return _Tensor(self.product(layer, steps), len(layer.weights))
+            pooled = self.node("MaxPool", steps, **_sliding_attributes(layer.sliding))
+            return _Tensor(pooled, layer.sliding.channels)
+        if layer.op == "mean":
+            means = self.node("GlobalAveragePool", self.decode(self.shaped(source, layer.width), source))
+            return _Tensor(self.finish(layer, means), layer.width)
+        if (length := layer.transposes) and layer.width == self.graph.layers[source].width:
+            channels = layer.width // length
+            return _Tensor(self.reshape(self.shaped(source), channels, length), channels)
+        is_broadcast = any(self.graph.layers[index].width != layer.width for index in layer.sources)
+        kept = None if layer.op in ROW_OPS or is_broadcast else self.tensors[max(layer.sources)].channels
+        values = [self.decode(self.shaped(index, kept), index) for index in layer.sources]
+        return _Tensor(self.finish(layer, self.function(layer, values)), kept)
+
+    def shaped(self, layer_index: int, channels: int | None = None) -> str:
+        """That layer's output as rows, or as a sequence of so many channels.
+
+        ONNX Runtime's integer kernels work step by step, as our rows lie, so it cancels these swaps.
+        """
+        (name, held), width = self.tensors[layer_index], self.graph.layers[layer_index].width
+        if held == channels:
+            return name
+        if held:
+            name = self.node("Transpose", name, perm=[0, 2, 1])
+        if channels:
+            return self.node("Transpose", self.reshape(name, width // channels, channels), perm=[0, 2, 1])
+        return self.reshape(name, width)
 
     def finish(self, layer: Layer, values: str) -> str:
         return self.encode(self.node("Relu", values) if layer.relu else values, layer.grid)
-
-    def along_sequence(self, layer: Layer, source: str) -> str:
-        """ONNX slides along the last axis. Its integer kernels do not, so ONNX Runtime cancels the swaps."""
-        channels = layer.sliding.channels if layer.sliding else layer.width
-        steps = self.reshape(source, self.graph.layers[layer.sources[0]].width // channels, channels)
-        source = self.node("Transpose", steps, perm=[0, 2, 1])
-        if layer.op == "conv":
-            result = self.product(layer, source)
-        elif layer.sliding:
-            result = self.node("MaxPool", source, **_sliding_attributes(layer.sliding))
-        else:
-            result = self.finish(layer, self.node("GlobalAveragePool", self.decode(source, layer.sources[0])))
-        return self.reshape(self.node("Transpose", result, perm=[0, 2, 1]), layer.width)
 
     def product(self, layer: Layer, source: str) -> str:
         values = self.decode(source, layer.sources[0])
@@ -135,6 +160,12 @@ class _FloatWriter:
             return [self.constant(array) for array in arrays]
         return [self.as_float(self.constant(array.astype(np.float16))) for array in arrays]
 
+    def taken(self, name: str) -> str:
+        return name
+
+    def given(self, name: str) -> str:
+        return name
+
     def decode(self, name: str, layer_index: int) -> str:
         return name
 
@@ -168,11 +199,18 @@ class _FloatWriter:
 class _QdqWriter(_FloatWriter):
     port_type = TensorProto.UINT8
 
+    def layer(self, layer: Layer) -> _Tensor:
+        return super().layer(with_steps_joined(layer, self.graph.layers[layer.sources[0]].width))
+
     def parameters(self, layer: Layer) -> list[str]:
+        """The fast kernels take only signed weights, which must not overflow on any processor."""
         codes = self.graph.dense_codes(layer)
         units = len(codes.bias)
-        unsigned = (_arranged(layer, codes.weights).astype(np.int16) + UNSIGNED_SHIFT).astype(np.uint8)
-        weights = (unsigned, codes.weight_steps, np.full(units, UNSIGNED_SHIFT, np.uint8))
+        is_depthwise = layer.sliding is not None and layer.sliding.is_depthwise(units)
+        is_signed = is_depthwise or np.abs(codes.weights).max() <= NARROW_WEIGHT_LEVELS
+        shift, kind = (0, np.int8) if is_signed else (UNSIGNED_SHIFT, np.uint8)
+        shifted = (_arranged(layer, codes.weights).astype(np.int16) + shift).astype(kind)
+        weights = (shifted, codes.weight_steps, np.full(units, shift, kind))
         bias = (codes.bias, codes.bias_steps, np.zeros(units, np.int32))
         return [
             self.node("DequantizeLinear", *map(self.constant, arrays), axis=0) for arrays in (weights, bias)
@@ -200,10 +238,11 @@ class _RoundingWriter(_FloatWriter):
 
     port_type = TensorProto.UINT8
 
-    def layer(self, layer: Layer, sources: list[str]) -> str:
-        codes = super().layer(layer, [self.as_float(name) for name in sources])
-        is_output = any(self.graph.layers[end.layer] is layer for end in self.graph.outputs.values())
-        return self.node("Cast", codes, to=TensorProto.UINT8) if is_output else codes
+    def taken(self, name: str) -> str:
+        return self.as_float(name)
+
+    def given(self, name: str) -> str:
+        return self.node("Cast", name, to=TensorProto.UINT8)
 
     def product(self, layer: Layer, source: str) -> str:
         """Sums whole numbers, which is exact. A near-tie would otherwise round apart from the engines."""

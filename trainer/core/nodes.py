@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from converters.graph import LEAKY_SLOPE, NORM_FLOOR, Grid, Sliding
+from converters.graph import LEAKY_SLOPE, NARROW_WEIGHT_LEVELS, NORM_FLOOR, WEIGHT_LEVELS, Grid, Sliding
 
-WEIGHT_LEVELS = 127
 # Keeps the int32 bias, and float32 sums of it, exact even where a unit's weights are nearly zero.
 BIAS_LEVELS = 2**22
 SMALLEST_WEIGHT_STEP = 1e-9
@@ -114,6 +113,7 @@ class Dense(Node):
         self.bias = bias
         self.groups = groups
         self.source_step = 1.0
+        self.weight_levels = WEIGHT_LEVELS
         self.register_buffer("signs", None)
         self.trace: list[tuple[Tensor, Tensor]] | None = None
         """While a list, collects (source, product) for Levenberg-Marquardt's Jacobian."""
@@ -132,7 +132,7 @@ class Dense(Node):
         return self.on_grid(self._product(values[0], weight, bias))
 
     def weight_steps(self) -> Tensor:
-        for_weights = self.weight.data.abs().amax(1).div_(WEIGHT_LEVELS)
+        for_weights = self.weight.data.abs().amax(1).div_(self.weight_levels)
         for_bias = self.bias.data.abs().div_(BIAS_LEVELS * self.source_step)
         return torch.maximum(for_weights, for_bias).clamp_(min=SMALLEST_WEIGHT_STEP)
 
@@ -175,6 +175,8 @@ class Conv(Dense):
     ) -> None:
         super().__init__(source, width, weight, bias)
         self.op, self.sliding = "conv", sliding
+        if not sliding.is_depthwise(len(weight)):
+            self.weight_levels = NARROW_WEIGHT_LEVELS  # these run twice as fast on ONNX Runtime
 
     def per_weight(self, per_source_column: Tensor) -> Tensor | None:
         per_channel = repeating(per_source_column, self.sliding.channels)
