@@ -3,7 +3,8 @@
     python benchmarks/users_networks.py [--train 1500] [--test 4000] [--epochs 6]
 
 The signals are simulated: three noisy modes, of which damage lowers one by 12 % in each class. Both
-quantizers calibrate on the same training windows, and neither sees the test windows. Latency is the least CPU
+quantizers calibrate on the same training windows, and neither sees the test windows. A few close calls decide
+the accuracy, so the RMS error of the logits against float is the steadier measure. Latency is the least CPU
 time of one window through the engine alone, on one thread, with the contestants taking turns.
 """
 
@@ -25,6 +26,7 @@ from trainer.importing.convert import convert_model
 
 CHANNELS, WINDOW, RATE_HZ, CLASSES = 4, 1024, 100, 4
 CALIBRATION_WINDOWS = 500
+FLOAT = "ONNX Runtime, float"
 
 
 def simulate(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +109,7 @@ def onnx_files(network: nn.Module, windows: np.ndarray, folder: Path) -> dict[st
     quantization.quantize_static(
         ready, coded, Calibration(windows), per_channel=True, activation_type=quantization.QuantType.QUInt8
     )
-    return {"ONNX Runtime, float": exported, "ONNX Runtime, INT8": coded}
+    return {FLOAT: exported, "ONNX Runtime, INT8": coded}
 
 
 def bound(session, window: np.ndarray):
@@ -155,7 +157,8 @@ def main() -> None:
                 runs[label] = model.runner(1).run
         for label, latency_us in least_us(runs).items():
             accuracy = 100 * np.mean(logits[label].argmax(axis=1) == true)
-            print(f"{name:10} {label:20} {accuracy:6.2f} % {latency_us:7.1f} us", flush=True)
+            error = np.sqrt(np.mean((logits[label] - logits[FLOAT]) ** 2))
+            print(f"{name:10} {label:20} {accuracy:6.2f} % {error:6.3f} RMS {latency_us:7.1f} us", flush=True)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ def convert_model(
             each as one flat row.
         out: The bundle to write.
         columns: The inputs' headers and units. Without them, `predict` takes a table's columns in order.
-        labels: For a classifier, each sample's class as the number of its column. Tuning then uses them too.
+        labels: For a classifier, each sample's class as the number of its column. Tuning then mends first
+            the rounding that works against a sample's class.
     """
     inputs, known = np.asarray(samples, np.float64), None if labels is None else np.asarray(labels)
     tuned = tune(source_of(model), inputs, known)

@@ -8,7 +8,6 @@ import onnx
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from edge_runtime.models.converted import INPUT
 from firmware_bridge.arrays import Floats
@@ -18,7 +17,7 @@ from trainer.core.folds import Rows, holdout
 from trainer.core.loop import Recipe, fit
 from trainer.core.metrics import regression_scores
 from trainer.core.network import Network, Signal
-from trainer.core.nodes import Conv, MaxPool
+from trainer.core.nodes import Conv, Dense, MaxPool
 from trainer.core.optimisers import Batch
 from trainer.importing.from_keras import KerasSource
 from trainer.importing.from_onnx import OnnxSource
@@ -31,8 +30,6 @@ SEQUENCE_BATCH = 32
 SOURCE_ROWS = 256
 # As a share of an output's range. Layer normalisation's epsilon is left out, which moves it a little.
 FLOAT_TOLERANCE = 0.01
-LABEL_WEIGHT = 0.1
-"""Beside the original's outputs, labels only settle close calls. More would retrain it on few samples."""
 
 Source = TorchSource | KerasSource | OnnxSource
 Labels = NDArray[np.intp]
@@ -210,8 +207,12 @@ def _fit(network: Network, data: dict[str, Any]) -> None:
         if "" in batch:
             ((name, end),) = ends.items()
             is_chance = network.nodes[end.node].op == "softmax"
-            logits = (outputs[name] + 1e-3).log() if is_chance else outputs[name]
-            terms["labels"] = LABEL_WEIGHT * functional.cross_entropy(logits, batch[""])
+            rounded, original = (
+                (each if is_chance else each.softmax(1)).gather(1, batch[""][:, None])
+                for each in (outputs[name], batch[name])
+            )
+            # Labels only win back what rounding lost. Any more would retrain the model on these few samples.
+            terms["labels"] = torch.relu(original - rounded).square().mean()
         return terms
 
     slides = any(isinstance(node, Conv) for node in network.nodes)
@@ -222,6 +223,16 @@ def _fit(network: Network, data: dict[str, Any]) -> None:
     )
     # Scored on its own rows, so that tuning is kept only where it beats plain rounding.
     fit(network, loss, data, data, recipe)
+    _remove_mean_error(network, data)
+
+
+def _remove_mean_error(network: Network, data: dict[str, Any]) -> None:
+    """Rounding shifts an output a little on every sample, which the bias of its last layer can take back."""
+    outputs = network.predict({INPUT: data[INPUT]})
+    for name, end in network.outputs.items():
+        if isinstance(last := network.nodes[end.node], Dense) and not last.relu:
+            errors = ((outputs[name] - data[name]) / end.scale).reshape(-1, len(last.bias))
+            last.bias.data.sub_(torch.tensor(errors.mean(axis=0), dtype=torch.float32))
 
 
 def agreement(original: Floats, converted: Floats, labels: Labels | None = None) -> dict[str, float]:

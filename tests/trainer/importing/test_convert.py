@@ -13,6 +13,7 @@ from spanwatch.cli.main import main
 from tests.support.member_tables import predicted_rows, write_rows
 from tests.support.networks import conv_and_bilstm, write_bundle
 from trainer.importing.convert import convert_model
+from trainer.importing.tuning import source_of, tune
 
 # Columns of very different sizes, as raw engineering values are.
 SIZES = np.array([300.0, 0.01, 5.0, 2e5])
@@ -222,3 +223,17 @@ def test_keras_models(tmp_path):
     bundle = convert_model(branched, SAMPLES, tmp_path / "b.bundle")
     for name, expected in zip(("beta", "safe"), branched(UNSEEN), strict=True):
         assert_close(bundle, name, np.asarray(expected))
+
+
+def test_labels_do_not_retrain_the_model_and_rounding_leaves_no_offset():
+    model = nn.Sequential(first_layer(16), nn.ReLU(), nn.Linear(16, 3))
+    model[2].weight.data *= 30
+    original = run_torch(model).numpy()
+
+    def errors(labels):
+        tuned = tune(source_of(model), UNSEEN, labels)
+        return (tuned.int8["output"] - original)[tuned.tuned]
+
+    plain, labelled = errors(None), errors(original.argmax(axis=1))
+    assert np.sqrt(np.mean(labelled**2)) < 1.25 * np.sqrt(np.mean(plain**2))
+    assert np.abs(plain.mean(axis=0)).max() < 0.1 * plain.std()
