@@ -58,6 +58,7 @@ def twin_source(
     panel: Panel = Note("The twin is not tuned", UNTUNED)
     if baseline:
         structure, pairs, changes = structure.tuned(_measured_modes(baseline))
+        pairs = _dependable(pairs, baseline)
         panel = _tuning_panel(baseline, pairs, f"{changes}, damping {100 * structure.twin.damping:.2g} %.")
     if not layout.thermometers:
         structure.twin = msgspec.structs.replace(structure.twin, temperature_degc=(20.0, 20.0))
@@ -97,6 +98,16 @@ def _measured_modes(baseline: Baseline) -> Measured:
     modes, conditions = baseline.reference.feature_set.modes, baseline.mode_conditions
     degc = float(conditions[0]) if len(conditions) > 1 else 20.0
     return Measured(baseline.frequency_hz, modes.damping, modes.shapes * modes.channel_scales, degc)
+
+
+def _dependable(pairs: list[Pair], baseline: Baseline) -> list[Pair]:
+    """Leaves out the modes that went missing in ordinary traffic, as one may in frost. Half are always kept.
+
+    The device makes no decision while a feature is missing, however well the twin shows it.
+    """
+    levels = baseline.mode_levels[[pair.measured for pair in pairs]]
+    highest = max(baseline.mode_conditions[-1], np.sort(levels)[len(levels) // 2])
+    return [pair for pair, level in zip(pairs, levels, strict=True) if level <= highest]
 
 
 def _simulate(
@@ -172,9 +183,10 @@ def _anchored(residuals: Floats, twin_names: list[str], baseline: Baseline, seed
 
 
 def _tuning_panel(baseline: Baseline, pairs: list[Pair], caption: str) -> Panel:
-    unpaired_hz = np.delete(baseline.frequency_hz, [pair.measured for pair in pairs])
-    if len(unpaired_hz):
-        caption += f" Left out, with no good partner: {', '.join(f'{hz:.3g}' for hz in unpaired_hz)} Hz."
+    unused_hz = np.delete(baseline.frequency_hz, [pair.measured for pair in pairs])
+    if len(unused_hz):
+        listed = ", ".join(f"{hz:.3g}" for hz in unused_hz)
+        caption += f" Left out, with no good partner or too often unseen: {listed} Hz."
     return Table(
         "The twin, tuned to the baseline",
         ["twin's mode", "measured, Hz", "twin, Hz", "MAC"],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from edge_runtime.models.baseline.baseline import load_baseline, write_stored
 from edge_runtime.models.baseline.paths import baseline_path
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.damage.classifier import softmax
@@ -18,6 +19,7 @@ from tests.support.ambient_structure import Structure
 from trainer.damage.calibration import fit_temperature
 from trainer.damage.examples import Examples
 from trainer.damage.fitting import splits
+from trainer.damage.from_twin import twin_source
 from trainer.damage.selection import choose_features
 from trainer.twin.demo_bridge import SITE_PATH
 
@@ -65,6 +67,16 @@ def test_a_tuned_bundle_is_refused_until_its_baseline_is_back(tuned_site, tmp_pa
         Monitor(Site.load(tuned_site))
     (tmp_path / "aside").rename(baseline)
     assert "Member span-1" in run("check", tuned_site)
+
+
+def test_no_feature_rests_on_a_mode_that_the_baseline_often_missed(tuned_site):
+    site = Site.load(tuned_site)
+    baseline = load_baseline(site)
+    baseline.mode_levels[1] = baseline.scatter.levels[1]
+    write_stored(baseline_path(site), baseline)
+    examples = twin_source(site, runs=20).examples
+    chosen = [examples.names[column] for column in choose_features(examples, simulated=True)]
+    assert "frequency:mode3" in chosen and not [name for name in chosen if "mode2" in name]
 
 
 def test_a_tuned_bundle_is_refused_with_another_baseline(tuned_site, tmp_path):
