@@ -48,7 +48,7 @@ def _demo(rng, degc):
 
 
 def _other(rng, degc):
-    return other_bridge.record(rng, HEALTHY, RECORD_S, degc)[:, 2:]
+    return other_bridge.record(rng, HEALTHY, RECORD_S, degc, gauges_m=())
 
 
 def _four_girders(rng, degc):

@@ -56,7 +56,7 @@ def modes(state, as_built):
 def under_lane(shapes, lane, offset_m=0.0):
     """Nodes x modes, in the direction of travel."""
     shares = np.maximum(0, 1 - np.abs(LANES_M[lane] + offset_m - ACROSS_M) / SPACING_M)
-    return np.tensordot(shares, shapes, 1)[:: -1 if lane else 1]
+    return np.einsum("g,gnm->nm", shares, shapes)[:: -1 if lane else 1]
 
 
 def at_accelerometers(shapes):
@@ -106,7 +106,8 @@ def record(rng, state, duration_s, degc):
         weight_n = 1e3 * (rng.triangular(80, 250, 420) if lorry else rng.uniform(10, 30))
         times_s = np.arange(int(SPAN_M / speed * rate_hz)) / rate_hz
         path = under_lane(shapes, int(rng.random() < second_lane_share), rng.normal(0, 0.25))
-        per_newton = np.array([np.interp(speed * times_s, ALONG_M, each) for each in path.T])
+        part, left = np.modf(speed * times_s / STEP_M)
+        per_newton = path.T[:, left.astype(int)] + np.diff(path.T)[:, left.astype(int)] * part
         bounce = 0.03 * np.sin(2 * np.pi * rng.uniform(1.5, 3.5) * times_s + rng.uniform(0, 7))
         for behind_m, share in ((0, 0.25), (3.8, 0.35), (9.5, 0.4)) if lorry else ((0, 0.5), (2.7, 0.5)):
             rough = lfilter([0.04], [1, -0.5], rng.standard_normal(len(times_s)))

@@ -1,6 +1,7 @@
 """The bridge of `spanwatch demo`: its site file, and samples of it in any state."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +36,16 @@ def simulate(
         temperature_degc: The deck's temperature.
         seed: Fixes the traffic and the noise.
     """
-    site = Site.load(SITE_PATH)
-    scenario = {scenario.name: scenario for scenario in site.scenarios}[state]
-    simulator = Simulator(twin_of(site), site.rate_hz, scenario)
-    rng = np.random.default_rng(seed)
+    simulator, rng = _simulator(state), np.random.default_rng(seed)
     conditions = draw_conditions(simulator.twin, simulator.model, duration_s, rng)
     conditions.temperature_degc = temperature_degc
     if overload:
         conditions.vehicles.append(Vehicle(duration_s / 4, ABNORMAL_LOAD_KN, CRAWL_M_S, 8, 1.5))
     return np.ascontiguousarray(simulator.run(conditions, rng).T)
+
+
+@cache
+def _simulator(state: str) -> Simulator:
+    site = Site.load(SITE_PATH)
+    scenario = {scenario.name: scenario for scenario in site.scenarios}[state]
+    return Simulator(twin_of(site), site.rate_hz, scenario)
