@@ -20,6 +20,6 @@ def assert_same_verdict(verdict, ours, who):
             assert value == pytest.approx(ours["channels"][name][key], rel=1e-3)
     for name, member in verdict["members"].items():
         expected = ours["members"][name]
-        assert (member["beta"], member["dcr"]) == pytest.approx((expected["beta"], expected["dcr"]))
+        assert (member["beta"], member["dcr"]) == pytest.approx((expected["beta"], expected["dcr"]), rel=1e-4)
         if who != "batched":  # rust-fatigue is inexact, and far off on rounded signals
             assert member["miner"] == pytest.approx(expected["miner"])

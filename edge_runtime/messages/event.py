@@ -2,6 +2,9 @@
 
 import msgspec
 
+from edge_runtime.messages.json_kernel import to_json
+from edge_runtime.messages.verdict import Count
+
 
 class ChannelEvent(msgspec.Struct, frozen=True, gc=False):
     """What one gauge read during an event, in the channel's own unit."""
@@ -34,10 +37,14 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     """A magnitude. Null unless gauges at two positions along the span show it."""
     channels: dict[str, ChannelEvent]
     members: dict[str, MemberEvent]
+    count: Count = 1
+    """How many it stands for: itself, and the lighter ones that `verdict_every_s` has left out."""
+
+    @property
+    def size(self) -> float:
+        """The largest magnitude of any gauge's peak, by which events are ranked."""
+        return max((abs(each.peak) for each in self.channels.values()), default=0.0)
 
     def to_json(self) -> bytes:
-        """The MQTT payload."""
-        return _encode(self)
-
-
-_encode = msgspec.json.Encoder().encode
+        """The MQTT payload, in which figures are rounded."""
+        return to_json(self)

@@ -132,3 +132,5 @@ class Config(msgspec.Struct):
     """Empty for a site with no `[[node]]`. Otherwise it has each node, and the main one has an empty name."""
     growth_per_year: float = 0.0
     """Of the traffic, as remaining lives assume it."""
+    verdict_every_s: float | None = None
+    """On a metered link: the period that one verdict stands for, while nothing changes."""

@@ -1,14 +1,17 @@
 """The `verdict` topic. What is not known is None, which is null in JSON."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+
+from edge_runtime.messages.json_kernel import to_json
 
 SCHEMA_VERSION = 1
 
 State = Literal["safe", "unknown", "unsafe"]
 SAFE, UNKNOWN, UNSAFE = 0, 1, 2
 STATES: tuple[State, State, State] = ("safe", "unknown", "unsafe")
+Count = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
 
 
 class MemberVerdict(msgspec.Struct, frozen=True, gc=False):
@@ -60,6 +63,17 @@ class Novelty(msgspec.Struct, frozen=True, gc=False):
     changed: bool
 
 
+class Stretch(msgspec.Struct, frozen=True, gc=False):
+    """The windows that one verdict stands for, under `verdict_every_s`. All had its state and warnings."""
+
+    first_time: str | None
+    """The `time` that the verdict of the first would have had."""
+    last_time: str | None
+    windows: Count
+    member_times: dict[str, str | None]
+    """When each member was at its worst, if that was not at the verdict's own `time`."""
+
+
 class Verdict(msgspec.Struct, frozen=True, gc=False):
     """The answer for one window of samples, or for a silence."""
 
@@ -84,10 +98,14 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     latency_ms: float | None = None
     warnings: list[str] = []
     """What deserves a look, but changes no state."""
+    period: Stretch | None = None
+    """Null unless it stands for several windows. It is then the worst of them."""
+
+    @property
+    def last_time(self) -> str | None:
+        """Of the latest sample that it speaks for."""
+        return self.period.last_time if self.period else self.time
 
     def to_json(self) -> bytes:
-        """The MQTT payload."""
-        return _encode(self)
-
-
-_encode = msgspec.json.Encoder().encode
+        """The MQTT payload, in which figures are rounded."""
+        return to_json(self)

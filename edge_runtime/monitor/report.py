@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edge_runtime.checks.check import Answer, Figures, Lasts
-from edge_runtime.messages.verdict import ChannelFeatures, MemberVerdict
+from edge_runtime.messages.verdict import STATES, ChannelFeatures, MemberVerdict
 
 Answers = dict[str, Answer]
 """By check."""
@@ -50,13 +50,13 @@ class Report(msgspec.Struct):
         figures, channels = later.figures, later.channels
         if self.windows and self.figures and figures:
             members = {
-                name: _worse_member(self.figures.members.get(name), each)
+                name: worse_member(self.figures.members.get(name), each)
                 for name, each in figures.members.items()
             }
             figures = replace(combined([figures, self.figures]), members=members)
             share = later.windows / (self.windows + later.windows)
             channels = self.channels | {
-                name: _over_both(self.channels.get(name), each, share) for name, each in channels.items()
+                name: over_both(self.channels.get(name), each, share) for name, each in channels.items()
             }
         notes = list(dict.fromkeys(self.notes + later.notes))[:_MOST_NOTES]
         return Report(later.time_s, answers, figures, channels, notes, self.windows + later.windows)
@@ -123,15 +123,24 @@ def combined(parts: Iterable[Figures]) -> Figures:
     return whole
 
 
-def _worse_member(earlier: MemberVerdict | None, later: MemberVerdict) -> MemberVerdict:
+def member_risk(member: MemberVerdict) -> tuple[float, float]:
+    """Orders a member's windows, the worst last."""
+    return -math.inf if member.beta is None else -member.beta, member.dcr or 0
+
+
+def worse_member(earlier: MemberVerdict | None, later: MemberVerdict) -> MemberVerdict:
+    """The worst of each figure, with the cycles of both and the latest count."""
     if earlier is None:
         return later
-    worse = min(
-        later, earlier, key=lambda each: (math.inf if each.beta is None else each.beta, -(each.dcr or 0))
-    )
+    worse = max(later, earlier, key=member_risk)
+    loaded = max(worse, later, earlier, key=lambda each: each.dcr or 0)
     deflections_mm = [each.deflection_mm for each in (earlier, later) if each.deflection_mm is not None]
     return replace(
-        worse,
+        loaded,
+        state=max(earlier.state, later.state, key=STATES.index),
+        pf=worse.pf,
+        beta=worse.beta,
+        source=worse.source,
         cycles=earlier.cycles + later.cycles,
         max_range_mpa=max(earlier.max_range_mpa, later.max_range_mpa),
         miner=later.miner,
@@ -141,7 +150,7 @@ def _worse_member(earlier: MemberVerdict | None, later: MemberVerdict) -> Member
     )
 
 
-def _over_both(earlier: ChannelFeatures | None, later: ChannelFeatures, share: float) -> ChannelFeatures:
+def over_both(earlier: ChannelFeatures | None, later: ChannelFeatures, share: float) -> ChannelFeatures:
     """The readings cover both, of which the later has this `share`. The spectral features are the later's."""
     if earlier is None or earlier.mean is None or earlier.min is None or earlier.max is None:
         return later

@@ -84,7 +84,7 @@ def latest_spectrum(site: Site, nodes: Sequence[Node]) -> Spectrum | None:
 
 def _node_spectrum(node: Node, spectra: SpectralAnalyser) -> NodeSpectrum:
     channels = {
-        channel.name: [float(f"{value:.5g}") for value in density] if math.isfinite(sum(density)) else None
+        channel.name: density if math.isfinite(sum(density)) else None
         for channel, density in zip(node.site.all_channels, spectra.density.tolist(), strict=True)
     }
     return NodeSpectrum(node.time, spectra.frequency_hz.tolist(), channels)

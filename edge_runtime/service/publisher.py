@@ -10,6 +10,7 @@ from functools import partial
 import msgspec
 
 from edge_runtime.messages.alarm import Alarm
+from edge_runtime.messages.json_kernel import to_json
 from edge_runtime.messages.verdict import SAFE, STATES, UNKNOWN, UNSAFE
 from edge_runtime.service.addresses import site_topic
 from edge_runtime.service.faults import Faults
@@ -75,7 +76,7 @@ class Publisher:
 
     def retain(self, leaf: str, message: msgspec.Struct | bytes) -> None:
         """Only a topic's latest message is kept while the broker is away."""
-        self._retained[leaf] = message if isinstance(message, bytes) else msgspec.json.encode(message)
+        self._retained[leaf] = message if isinstance(message, bytes) else to_json(message)
         self._unsent[leaf] = None
         self._wake()
 

@@ -7,7 +7,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.site }} is unsafe"}
       - alert: StructureNotKnownSafe
-        expr: spanwatch_state_code == 1
+        expr: spanwatch_state_code == 1 unless spanwatch_awaiting_verdict == 1
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.site }} is unknown or has gone quiet"}

@@ -31,8 +31,7 @@ def command(
 
     The files are one stream. The site's baseline is used, and its live state is left alone.
     """
-    from msgspec.json import encode
-
+    from edge_runtime.messages.json_kernel import to_json
     from edge_runtime.site.site import Site
     from spanwatch.replay import replay_topic
 
@@ -40,7 +39,7 @@ def command(
     is_campaign = report or tables or history or scheduler
     if topic != "verdict" or not is_campaign:
         for message in replay_topic(site, files, topic):
-            stdout.write(encode(message) + b"\n")
+            stdout.write(to_json(message) + b"\n")
     if is_campaign:
         from spanwatch.campaign.remote import replay_to_lines
         from spanwatch.campaign.report import prepare_outputs, write_campaign

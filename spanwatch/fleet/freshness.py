@@ -31,7 +31,12 @@ def now() -> Now:
 def verdict_period_s(config: Config | None) -> float:
     if config is None or not config.rate_hz > 0:
         return USUAL_PERIOD_S
-    return min(config.hop, MOST_PATIENCE_S * config.rate_hz) / config.rate_hz
+    hop_s = min(config.hop, MOST_PATIENCE_S * config.rate_hz) / config.rate_hz
+    return max(hop_s, config.verdict_every_s or 0.0)
+
+
+def is_thinned(config: Config | None) -> bool:
+    return bool(config and config.verdict_every_s)
 
 
 def stale_after_s(config: Config | None) -> float:
@@ -44,6 +49,7 @@ class Freshness:
     """Goes by the samples' time where that can be believed, and otherwise by the pace of the verdicts.
 
     A backlog comes in a burst, while live verdicts come as fast as their samples are taken.
+    A thinned site tells of each change on its retained alarm, so its last verdict outlasts an interruption.
     """
 
     def __init__(self, start: Now, now: Now) -> None:
@@ -61,8 +67,16 @@ class Freshness:
         self._break = now
         self._queued_samples_may_look_new |= service_was_away
 
+    def recall(self, verdict: Verdict, heard_s: float, config: Config | None, now: Now) -> None:
+        """Takes up a verdict from before listening began, which was heard at that time in UTC."""
+        age_s = now.utc_s - min(heard_s, utc_s(verdict.last_time) or heard_s)
+        if is_thinned(config) and 0 <= age_s < stale_after_s(config):
+            self.fresh_s, self.has_been_fresh = now.monotonic_s - age_s, True
+
     def hear(self, verdict: Verdict, config: Config | None, now: Now) -> None:
-        age_s = now.utc_s - (utc_s(verdict.time) or now.utc_s)
+        if is_thinned(config):
+            self._break, self._queued_samples_may_look_new = None, False
+        age_s = now.utc_s - (utc_s(verdict.last_time) or now.utc_s)
         gap_s = math.inf if self._arrived_s is None else now.monotonic_s - self._arrived_s
         since_break_s = now.monotonic_s - self._break.monotonic_s if self._break else math.inf
         is_apart = min(gap_s, since_break_s) >= verdict_period_s(config) / 2
@@ -86,4 +100,5 @@ class Freshness:
             return "Its samples are old"
         if now.monotonic_s - self.fresh_s > stale_after_s(config):
             return "Verdicts have stopped"
-        return "Waiting for fresh samples to be judged" if self._break else None
+        is_waiting = not self.has_been_fresh if is_thinned(config) else self._break is not None
+        return "Waiting for fresh samples to be judged" if is_waiting else None

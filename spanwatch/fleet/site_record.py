@@ -65,14 +65,16 @@ class SiteRecord:
         self._not_unsafe: set[str] = set()
 
     def restore(self, history: SiteHistory, now: Now) -> None:
-        """Takes up what was last heard, none of which counts as fresh."""
+        """Takes up what was last heard, which counts as fresh only for a thinned site."""
         latest = history.latest()
         self.latest |= {topic: heard.message for topic, heard in latest.items() if topic in JSON_TOPICS}
         if "status" in latest:
             self.receive(latest["status"].message, True, now)
         if "alarm" in latest and "verdict" in latest:
             self._alarm_is_newer = (latest["alarm"].heard_s or 0) > (latest["verdict"].heard_s or 0)
-        if time_s := self._time_s("verdict"):
+        if (heard := latest.get("verdict")) and heard.heard_s:
+            self.freshness.recall(heard.message, heard.heard_s, self.latest["config"], now)
+        if heard and (time_s := utc_s(heard.message.last_time)):
             standing = history.episodes.during(Period(time_s - 1, time_s), "reason", "warning")
             self._began_s = {each.text: each.start_s for each in standing}
             silences = history.outages() if self.latest["verdict"].first_sample is None else []
@@ -131,7 +133,7 @@ class SiteRecord:
             return
         self.latest["verdict"], self._alarm_is_newer = verdict, False
         if verdict.first_sample is not None:  # A verdict about silence is dated by the device's clock.
-            self._sampled_s = utc_s(verdict.time)
+            self._sampled_s = utc_s(verdict.last_time)
         if not retained:
             self._shown_s = now.monotonic_s
             self.freshness.hear(verdict, config, now)

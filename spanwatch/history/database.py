@@ -26,7 +26,8 @@ CREATE TABLE extremes (
     site TEXT, hour_s INTEGER, member TEXT, quantity TEXT, severity REAL, time_s REAL, peak BLOB,
     PRIMARY KEY (site, hour_s, member, quantity));
 CREATE TABLE plateaus (site TEXT, start_s REAL, dcr REAL, plateau BLOB, PRIMARY KEY (site, start_s));
-CREATE TABLE events (site TEXT, time_s REAL, id TEXT, size REAL, event BLOB, UNIQUE (site, time_s, id));
+CREATE TABLE events (
+    site TEXT, time_s REAL, id TEXT, size REAL, count INTEGER, event BLOB, UNIQUE (site, time_s, id));
 CREATE TABLE traces (site TEXT, time_s REAL, trace BLOB, PRIMARY KEY (site, time_s));
 CREATE TABLE hourly (
     site TEXT, topic TEXT, account TEXT, hour_s INTEGER, time_s REAL, content BLOB,

@@ -36,16 +36,17 @@ class Episodes:
         self._open: dict[tuple[Kind, str], Episode] = {}
 
     def add(self, verdict: Verdict, start_s: float, end_s: float) -> None:
+        windows = verdict.period.windows if verdict.period else 1
         for kind, text in _said(verdict):
             key = kind, _key(kind, text)
             episode = self._open.get(key)
             if episode and episode.start_s <= start_s <= episode.end_s + TOUCH_S:
                 episode.end_s = max(end_s, episode.end_s)
-                episode.windows += 1
+                episode.windows += windows
             else:
                 if episode:
                     self._merge(episode, is_new=True)
-                self._open[key] = Episode(kind, text, start_s, end_s, 1)
+                self._open[key] = Episode(kind, text, start_s, end_s, windows)
 
     def note(self, episode: Episode) -> None:
         """Keeps one that no verdict gave."""

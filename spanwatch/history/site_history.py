@@ -1,6 +1,9 @@
 """One site's part of the history: where each message goes, and how it is read back."""
 
+import math
 import sqlite3
+from collections import defaultdict
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,13 +13,13 @@ from edge_runtime.messages.event import ChannelEvent, Event, MemberEvent
 from edge_runtime.messages.modes import Modes
 from edge_runtime.messages.outlook import Outlook
 from edge_runtime.messages.summaries import Config, Fatigue
-from edge_runtime.messages.verdict import Verdict
+from edge_runtime.messages.verdict import MemberVerdict, Stretch, Verdict
 from spanwatch.history.episodes import Episodes, unwatched
 from spanwatch.history.hourly import Hourly
 from spanwatch.history.log import Entry, Log
 from spanwatch.history.packing import pack, unpack
 from spanwatch.history.peaks import Peaks
-from spanwatch.history.period import ALWAYS, Period, utc_s
+from spanwatch.history.period import ALWAYS, DAY_S, MINUTE_S, Period, floor_s, utc_s
 from spanwatch.history.readings import STEPS_S, Quantity, Readings, Trend
 from spanwatch.history.traces import Traces
 from spanwatch.history.wear import Wear
@@ -24,8 +27,10 @@ from spanwatch.subscriber import JSON_TOPICS, Status
 
 _KINDS: dict[str, type[Any]] = {**JSON_TOPICS, "status": Status}
 _TOPICS = {kind: topic for topic, kind in _KINDS.items()}
-_KEEP_EVENT = "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)"
+_KEEP_EVENT = "INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)"
 _USUAL_HOP_S = 10.24
+_LONGEST_S = 2 * DAY_S
+"""No period is this long, so one that says it is cannot fill the history."""
 _BACKLOG_S = 60.0
 """An earlier verdict that comes this soon after a later one is backlog, and not a clock that was put back."""
 
@@ -106,12 +111,15 @@ class SiteHistory:
         return [(time_s, unpack(event, Event)) for time_s, event in rows]
 
     def count_events(self, period: Period = ALWAYS) -> int:
-        query = "SELECT count(*) FROM events WHERE site = ? AND time_s >= ? AND time_s < ?"
-        return self._database.execute(query, (self.name, *period)).fetchone()[0]
+        """With those that a thinned site has only counted."""
+        query = "SELECT total(count) FROM events WHERE site = ? AND time_s >= ? AND time_s < ?"
+        return int(self._database.execute(query, (self.name, *period)).fetchone()[0])
 
     def add(self, message: Any, time_s: float, heard_s: float | None) -> bool:
         """False for a repeat. `time_s` is the message's own time, or else what stands in for it."""
         topic = _TOPICS[type(message)]
+        if isinstance(message, Verdict) and message.period:
+            return self._add_period(message, message.period, time_s, heard_s)
         if isinstance(message, Verdict):
             return self.add_verdict(message, self._window_start_s(message, time_s), time_s, heard_s)
         if isinstance(message, Event):
@@ -135,20 +143,18 @@ class SiteHistory:
             return False
         self.episodes.add(verdict, start_s, time_s)
         self.peaks.add(verdict, start_s, time_s)
-        if heard_s is None or not self._is_backlog(verdict, time_s, heard_s):
-            self.keep_latest(verdict, heard_s)
+        self._keep_unless_backlog(verdict, time_s, heard_s)
         return True
 
     def add_event(self, event: Event, time_s: float) -> bool:
-        size = max((abs(each.peak) for each in event.channels.values()), default=0.0)
-        row = (self.name, time_s, event.id, size, pack(_rounded(event)))
+        row = (self.name, time_s, event.id, event.size, event.count, pack(_rounded(event)))
         return self._database.execute(_KEEP_EVENT, row).rowcount > 0
 
     def absorb(self, other: "SiteHistory", shift_s: float) -> None:
         self.readings.absorb(other.readings, shift_s)
         self.episodes.absorb(other.episodes, shift_s)
         self.peaks.absorb(other.peaks, shift_s)
-        events = "SELECT site, time_s + ?, id, size, event FROM events WHERE site = ?"
+        events = "SELECT site, time_s + ?, id, size, count, event FROM events WHERE site = ?"
         self._database.executemany(_KEEP_EVENT, other._database.execute(events, (shift_s, other.name)))
         self.traces.absorb(other.traces, shift_s)
         for entry in reversed(other.log.during(ALWAYS)):
@@ -182,14 +188,38 @@ class SiteHistory:
             self._latest[topic] = row and Heard(msgspec.json.decode(row[0], type=_KINDS[topic]), row[1])
         return self._latest[topic]
 
+    def _add_period(self, verdict: Verdict, period: Stretch, time_s: float, heard_s: float | None) -> bool:
+        """A thinned verdict does not say when a reading came, so each of its minutes gets the same bounds."""
+        start_s = self._window_start_s(verdict, max(utc_s(period.first_time) or time_s, time_s - _LONGEST_S))
+        end_s = max(min(utc_s(period.last_time) or time_s, time_s + _LONGEST_S), start_s)
+        edges_s = [start_s, *range(floor_s(start_s, MINUTE_S) + MINUTE_S, math.ceil(end_s), MINUTE_S), end_s]
+        added = [self.readings.add(verdict, at_s, max(to_s - at_s, 1e-3)) for at_s, to_s in pairwise(edges_s)]
+        if not any(added):
+            return False
+        self.episodes.add(verdict, start_s, end_s)
+        worst_at: dict[float, dict[str, MemberVerdict]] = defaultdict(dict)
+        for name, member in verdict.members.items():
+            worst_at[utc_s(period.member_times.get(name)) or time_s][name] = member
+        for at_s, members in sorted(worst_at.items()):
+            self.peaks.add(msgspec.structs.replace(verdict, members=members), at_s - self._hop_s(), at_s)
+        self._keep_unless_backlog(verdict, time_s, heard_s)
+        return True
+
+    def _hop_s(self) -> float:
+        config: Config | None = self.last("config")
+        return config.hop / config.rate_hz if config and config.rate_hz > 0 < config.hop else _USUAL_HOP_S
+
     def _window_start_s(self, verdict: Verdict, time_s: float) -> float:
         """Where the verdict before it ended, if that is near enough: samples dated on arrival jitter."""
-        config: Config | None = self.last("config")
-        hop_s = config.hop / config.rate_hz if config and config.rate_hz > 0 < config.hop else _USUAL_HOP_S
+        hop_s = self._hop_s()
         if verdict.first_sample is None:
             hop_s = min(max(hop_s, 1), 60)
         end_s = self.episodes.last_end_s(verdict, Period(time_s - 1.5 * hop_s, time_s))
         return time_s - hop_s if end_s is None else end_s
+
+    def _keep_unless_backlog(self, verdict: Verdict, time_s: float, heard_s: float | None) -> None:
+        if heard_s is None or not self._is_backlog(verdict, time_s, heard_s):
+            self.keep_latest(verdict, heard_s)
 
     def _is_backlog(self, verdict: Verdict, time_s: float, heard_s: float) -> bool:
         last = self._heard("verdict")

@@ -11,7 +11,7 @@ from edge_runtime.messages.stats import Stats
 from edge_runtime.messages.summaries import ChannelConfig
 from edge_runtime.messages.verdict import STATES, UNKNOWN, UNSAFE, Verdict
 from spanwatch.fleet.fleet import Fleet
-from spanwatch.fleet.freshness import Now
+from spanwatch.fleet.freshness import Now, is_thinned
 from spanwatch.fleet.site_record import SiteRow
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -22,6 +22,10 @@ _CHANNEL = ("channel", "unit")
 METRICS: dict[str, tuple[str, tuple[str, ...]]] = {
     "state_code": ("0 safe, 1 unknown or stale, 2 unsafe (also if it went stale while unsafe).", ()),
     "stale": ("1 if no fresh samples are being judged, or the site cannot be heard.", ()),
+    "awaiting_verdict": (
+        "1 while a thinned site has a safe alarm, and its first verdict is due.",
+        (),
+    ),
     "warnings": ("How many things deserve a look but change no state.", ()),
     "verdict_age_seconds": ("Time since the last fresh samples that were judged.", ()),
     "target_beta": ("The reliability index under which the site is unsafe.", ()),
@@ -34,9 +38,9 @@ METRICS: dict[str, tuple[str, tuple[str, ...]]] = {
     "member_dcr": ("Demand over design resistance.", ("member",)),
     "member_miner": ("Miner's sum; 1 is the design life.", ("member",)),
     "member_peak_stress_pascals": ("Largest magnitude of permanent plus live stress.", ("member",)),
-    "channel_mean": ("A channel's mean over the latest window.", _CHANNEL),
-    "channel_min": ("A channel's lowest sample in the latest window.", _CHANNEL),
-    "channel_max": ("A channel's highest sample in the latest window.", _CHANNEL),
+    "channel_mean": ("A channel's mean over the latest window or period.", _CHANNEL),
+    "channel_min": ("A channel's lowest sample in the latest window or period.", _CHANNEL),
+    "channel_max": ("A channel's highest sample in the latest window or period.", _CHANNEL),
     "channel_limit": ("A channel's trigger level.", (*_CHANNEL, "of", "level", "side")),
     "latency_seconds": ("From a window's last sample to its verdict.", ("percentile",)),
     "resident_memory_bytes": ("Resident memory of the site's service.", ()),
@@ -57,7 +61,7 @@ def exposition(fleet: Fleet, now: Now) -> bytes:
     rows, latest = fleet.snapshot(now)
     for row in rows:
         verdict, config, stats = (latest[row.site][topic] for topic in ("verdict", "config", "stats"))
-        samples = list(_row_samples(row))
+        samples = list(_row_samples(row, is_thinned(config)))
         if row.state != "stale":
             channels = config.channels if config else {}
             samples += [*_verdict_samples(verdict), *_reading_samples(verdict, channels)]
@@ -78,12 +82,14 @@ class _Collected:
         return self._families
 
 
-def _row_samples(row: SiteRow) -> Iterator[_Sample]:
+def _row_samples(row: SiteRow, is_thinned: bool) -> Iterator[_Sample]:
     if row.state == "stale":
         yield "state_code", (), UNSAFE if row.last_state == "unsafe" else UNKNOWN
     else:
         yield "state_code", (), STATES.index(row.state)
     yield "stale", (), row.state == "stale"
+    if is_thinned:
+        yield "awaiting_verdict", (), row.quiet_s is None and row.last_state == "safe" and not row.is_silent
     yield "verdict_age_seconds", (), row.quiet_s
     yield "target_beta", (), row.target_beta
 

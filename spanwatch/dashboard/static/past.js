@@ -122,7 +122,7 @@ function eventsPanel({ config }, ask) {
         "Fatigue damage": ({ member: [name, did] }) => (did?.damage ? `${small(did.damage)} on ${name}` : did?.damage),
       }),
       note(`${rows.length} of ${count(total, "event")} in this period.`),
-      rows.length < total && showMore("events"),
+      rows.length < total && rows.length >= rowsWanted("events") && showMore("events"),
     ] : note("None has been found in this period.");
   }));
 }

@@ -7,7 +7,6 @@ import numpy as np
 
 from edge_runtime.checks.members.outlook import DAYS_PER_YEAR, grown_years
 from edge_runtime.mechanics.fatigue.damage_kernel import MATRIX_SHAPE, MEAN_EDGES_MPA, RANGE_EDGES_MPA
-from edge_runtime.messages.outlook import Outlook
 from edge_runtime.signals.windowing import LOOKS_TRIGGERED
 from spanwatch.history.period import DAY_S
 from spanwatch.history.sections.scope import Scope, when
@@ -51,7 +50,7 @@ def lives_years(scope: Scope) -> dict[str, float | None]:
     if scope.wear is None:
         return {}
     (total, gain), config = scope.wear, scope.config
-    outlook = scope.site.hourly.last(Outlook, scope.period)
+    outlook = scope.outlook
     looks_triggered = any(LOOKS_TRIGGERED in each.text for each in scope.reasons + scope.warnings)
     lives: dict[str, float | None] = dict.fromkeys(gain.members)
     for name in gain.members.keys() & total.members.keys():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from edge_runtime.messages.outlook import Outlook
 from edge_runtime.messages.summaries import Config
 from edge_runtime.signals.clock import is_utc, iso_time
 from spanwatch.history.episodes import TOUCH_S, Episode, unwatched
@@ -57,6 +58,11 @@ class Scope:
     @cached_property
     def wear(self) -> tuple[Wear, Wear] | None:
         return self.site.hourly.wear(self.period)
+
+    @cached_property
+    def outlook(self) -> Outlook | None:
+        """A live site sends it only when it has changed, which may have been on the day before."""
+        return self.site.hourly.last(Outlook, Period(self.period.start_s - DAY_S, self.period.end_s))
 
     @cached_property
     def window_s(self) -> float:

@@ -128,7 +128,7 @@ def _members(scope: Scope) -> dict[str, str]:
         )
     lives = [(years, name) for name, years in lives_years(scope).items() if years is not None]
     found["Shortest fatigue life"] = "Not known: too little was measured, or no cycle did damage"
-    outlook = scope.site.hourly.last(Outlook, scope.period)
+    outlook = scope.outlook
     if lives:
         found["Shortest fatigue life"] = _life_in_words(scope, *min(lives), outlook)
     members = outlook.members.items() if outlook else ()

@@ -1,4 +1,5 @@
-import msgspec
+import json
+
 import pytest
 
 from spanwatch import Monitor, Site
@@ -12,7 +13,7 @@ def test_the_service_publishes_the_events_of_a_monitor(broker, heard, write_site
     samples = with_load(with_load(quiet(2048), 400, 120), 1200, 200).astype("float32")
     monitor = Monitor(Site.load(path))
     fed(monitor, blocks_of(samples, 128))
-    expected = msgspec.to_builtins(monitor.take_events())
+    expected = [json.loads(event.to_json()) for event in monitor.take_events()]
     with RunningService(path) as service:
         service.wait_online(heard)
         heard.send(frames(samples))

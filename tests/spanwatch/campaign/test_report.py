@@ -47,7 +47,7 @@ def test_the_tables_agree_with_the_verdicts_and_with_hand_figures(replayed):
     assert sum(int(row["Cycles"]) for row in table(folder / "tables" / "rainflow-matrix.csv")) == closed
 
     (strength,) = table(folder / "tables" / "strength.csv")
-    assert float(strength["Lowest beta"]) == min(verdict["beta"] or 9 for verdict in verdicts)
+    assert 0 <= float(strength["Lowest beta"]) - min(verdict["beta"] or 9 for verdict in verdicts) < 1e-4
     stresses = [round(float(row["Stress (MPa)"])) for row in table(folder / "tables" / "extreme-events.csv")]
     assert stresses[:4] == [160, 140, 120, 80]
     (fault,) = table(folder / "tables" / "sensor-faults-and-alarms.csv")
