@@ -24,6 +24,8 @@ _BLANK = cython.declare(cython.int, BLANK)
 _IRREGULAR = cython.declare(cython.int, IRREGULAR)
 # The powers of ten that a double holds exactly, indexed by twice the exponent, plus 1 for a minus sign.
 _DIVISORS = np.array([float(sign * 10**decimals) for decimals in range(23) for sign in (1, -1)])
+# Each power of ten as the nearest double, and what that leaves.
+_TENS = np.array([(float(10**power), float(10**power - int(float(10**power)))) for power in range(64)])
 _MAX_DIGITS = cython.declare(cython.int, 40)
 
 
@@ -50,6 +52,56 @@ def _end_of_cell(text: cython.p_const_uchar, at: cython.Py_ssize_t, stop: cython
     return at
 
 
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _leading_zeros(text: cython.p_const_uchar, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Of the number that starts there, on both sides of its decimal mark."""
+    at += text[at] == ord("-") or text[at] == ord("+")
+    zeros: cython.Py_ssize_t = 0
+    while text[at] == ord("0"):
+        at, zeros = at + 1, zeros + 1
+    if text[at] == ord(".") or text[at] == ord(","):
+        while text[at + 1] == ord("0"):
+            at, zeros = at + 1, zeros + 1
+    return zeros
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _upper_half(number: cython.double) -> cython.double:
+    """Its first 26 bits. Products of such halves are exact."""
+    spread: cython.double = 134217729.0 * number
+    return spread - (spread - number)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _quotient(digits: cython.ulonglong, divisor: cython.double, divisor_rest: cython.double) -> cython.double:
+    """The nearest double, or -1 where the quotient is too near the middle of two to tell.
+
+    A rough quotient is corrected by its remainder, which is worked out to about 100 bits.
+    """
+    whole: cython.double = cython.cast(cython.double, digits)
+    rest: cython.double = cython.cast(cython.longlong, digits - cython.cast(cython.ulonglong, whole))
+    rough: cython.double = whole / divisor
+    product: cython.double = rough * divisor
+    rough_high: cython.double = _upper_half(rough)
+    divisor_high: cython.double = _upper_half(divisor)
+    rough_low: cython.double = rough - rough_high
+    divisor_low: cython.double = divisor - divisor_high
+    lost: cython.double = rough_high * divisor_high - product + rough_high * divisor_low
+    lost = lost + rough_low * divisor_high + rough_low * divisor_low
+    correction: cython.double = (whole - product - lost + rest - rough * divisor_rest) / divisor
+    doubt: cython.double = 1e-27 * rough
+    nearest: cython.double = rough + (correction + doubt)
+    return nearest if nearest == rough + (correction - doubt) else -1
+
+
 @cython.final
 @cython.cclass
 class RowParser:
@@ -60,6 +112,7 @@ class RowParser:
     least_cells: cython.Py_ssize_t
     nan: cython.double
     divisors: cython.double[::1]
+    tens: cython.double[:, ::1]
     spelling: cython.uchar[::1]
     value: cython.double
     # What `parse` fills, and the next row of it.
@@ -80,7 +133,7 @@ class RowParser:
         self.decimal_marks = bytearray(decimal_marks, "ascii")
         self.least_cells = least_cells
         self.nan = np.nan
-        self.divisors = _DIVISORS
+        self.divisors, self.tens = _DIVISORS, _TENS
         self.spelling = bytearray(_MAX_DIGITS + 6)
 
     def parse(
@@ -283,10 +336,15 @@ class RowParser:
         negative: cython.Py_ssize_t = text[begin] == ord("-")
         if count <= 15 and -22 <= power <= 0:
             self.value = cython.cast(cython.longlong, digits) / self.divisors[negative - 2 * power]
-        elif count <= _MAX_DIGITS and -1000 < power < 308 - count:  # anything larger may be infinite
-            self.value = (1 - 2 * negative) * self._nearest_double(text, begin, end, power)
-        else:
+            return at
+        if count > _MAX_DIGITS or not -1000 < power < 308 - count:  # anything larger may be infinite
             return -1
+        size: cython.double = -1
+        if -self.tens.shape[0] < power <= 0 and (count <= 19 or count - _leading_zeros(text, begin) <= 19):
+            size = _quotient(digits, self.tens[-power, 0], self.tens[-power, 1])
+        self.value = (1 - 2 * negative) * (
+            size if size >= 0 else self._nearest_double(text, begin, end, power)
+        )
         return at
 
     @cython.cfunc
