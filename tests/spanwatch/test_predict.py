@@ -152,15 +152,17 @@ def test_a_remembered_header_does_not_capture_another_column(tmp_path, lengths, 
     assert read_values(table, CFST, layout)["length_mm"][0] == expected_mm
 
 
-@pytest.mark.parametrize("width", [1, 7, 60])
+@pytest.mark.parametrize("width", [1, 12, 13, 60])
 def test_resemblance_is_the_least_gap_to_a_series(width):
     random = np.random.default_rng(width)
     specimens = random.normal(size=(9, width))
     rows = np.vstack([specimens[:2], random.normal(size=(35, width))])
-    gap = gaps(rows[:, None], specimens)
-    each, overall = gap.min(axis=1), gap.mean(axis=2).min(axis=1)
-    expected = np.column_stack([each, np.exp(-each), overall, np.exp(-overall)])
-    assert resemblance(rows, specimens).T[:, :-2] == pytest.approx(expected, abs=1e-3)
+    measures = resemblance(rows, specimens, [0, 1, 5])
+    for place, series in enumerate(np.split(specimens, [1, 5])):
+        gap = gaps(rows[:, None], series)
+        each, overall = gap.min(axis=1), gap.mean(axis=2).min(axis=1)
+        expected = np.column_stack([each, np.exp(-each), overall, np.exp(-overall)])
+        assert measures[:-2, place] == pytest.approx(expected.T, abs=1e-3)
 
 
 def test_a_known_series_gets_its_own_offset_back_only_from_a_series_memory(tmp_path):

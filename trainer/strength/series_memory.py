@@ -20,11 +20,11 @@ def series_memory(process: GaussianProcess, leftovers: Floats, random: np.random
     inputs = process.inputs[order]
     examples = random.permutation(len(order))[:EXAMPLE_ROWS]
     every_series = np.split(inputs, starts[1:])
-    evidence = np.stack([resemblance(inputs[examples], series).T for series in every_series], axis=1)
+    evidence = resemblance(inputs[examples], inputs, starts).T
     for at, (example, series) in enumerate(zip(examples, series_of[examples], strict=True)):
         others = every_series[series].copy()
         others[example - starts[series]] += _FAR
-        evidence[at, series] = resemblance(inputs[[example]], others)[:, 0]
+        evidence[at, series] = resemblance(inputs[[example]], others)[:, 0, 0]
     own = series_of[examples, None] == np.arange(len(starts))
     return SeriesMemory(
         features=process.features[order].round(4).tolist(),
@@ -32,7 +32,7 @@ def series_memory(process: GaussianProcess, leftovers: Floats, random: np.random
         starts=starts.tolist(),
         weights=process.series_weights(leftovers)[order].round(6).tolist(),
         kernel={name: values.tolist() for name, values in process.kernel.items()},
-        recognition=_recognition_weights(evidence.astype(np.float64), own).tolist(),
+        recognition=_recognition_weights(evidence.astype(np.float64, "C"), own).tolist(),
     )
 
 

@@ -146,6 +146,7 @@ CFST = Family(
     features=features,
     formula=formula,
     curve=curve,
+    shared=lambda values: {"load_curve_kn": Tubes(values).load_curve_kn},
     other_formulas={
         "Eurocode 4": lambda values: Tubes(values).eurocode_4_kn(),
         "ACI 440.2R": lambda values: Tubes(values).aci_440_kn(),

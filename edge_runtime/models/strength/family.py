@@ -89,6 +89,8 @@ class Family:
     """Gives rows x targets by mechanics alone. The network learns a correction to it."""
     curve: Callable[[Values], Floats] | None = None
     """Gives each member's load curve as rows x steps x channels, for a network that reads one."""
+    shared: Callable[[Values], Values] = lambda values: {}
+    """Costly results that the features, curve and formula all use. They may find them among the values."""
     other_formulas: Mapping[str, Callable[[Values], Floats]] = field(default_factory=dict)
     """Design codes' formulas for the first target, which the report compares with the model."""
     gauge: Gauge | None = None

@@ -1,15 +1,15 @@
 """A model of a member's strength: a formula, and an INT8 network's correction to it."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import compress
-from os import PathLike
+from itertools import chain, compress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.families import Task, commands_for, task_of
@@ -25,7 +25,8 @@ from firmware_bridge.arrays import Flags, Floats
 from firmware_bridge.errors import SpanwatchError
 
 _WITH_OWN_FEATURES = {family.name: family for family in (CFST, ECC, FRP_BEAM, RC_BEAM)}
-_CHUNK_ROWS = 8192
+_CHUNK_ROWS, _MOST_THREADS = 4096, 4
+T = TypeVar("T")
 
 
 class Engine(Protocol):
@@ -56,6 +57,16 @@ def base_estimate(family: Family, metadata: Metadata, values: Values, features: 
     return linear + family.scaled_targets(family.formula(values)) if family.formula else linear
 
 
+def _on_all_cores(work: Callable[[Any], T], chunks: list[Any]) -> list[T]:
+    """NumPy, the engine and the series' kernel all let other threads run."""
+    if len(chunks) < 2:
+        return list(map(work, chunks))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return list(pool.map(work, chunks))
+
+
 @dataclass(frozen=True)
 class MemberModel:
     """Predicts a member's strength, with an interval. Open one with `MemberModel.load`.
@@ -71,7 +82,7 @@ class MemberModel:
     engine: Engine
 
     @staticmethod
-    def load(path: str | PathLike[str], engine: EngineName = "litert") -> "MemberModel":
+    def load(path: str | os.PathLike[str], engine: EngineName = "litert") -> "MemberModel":
         """Opens a strength model's bundle.
 
         Args:
@@ -115,17 +126,21 @@ class MemberModel:
             for row in np.flatnonzero(found.rows).tolist():
                 notes[row].append(found.reason)
         centre, spread = np.full((2, rows, len(self.family.targets)), np.nan)
-        for start in range(0, len(valid), _CHUNK_ROWS):
-            chunk = valid[start : start + _CHUNK_ROWS]
+
+        def fill(chunk: NDArray[np.intp]) -> list[tuple[int, str]]:
             members = take(values, chunk)
-            inputs = self.family.network_inputs(members)
-            centre[chunk], spread[chunk] = self._estimate(members, inputs, recall_series=True)
-            for row, reason in self._doubts(members, inputs["features"], centre[chunk]):
-                outside[chunk[row]] = True
-                notes[int(chunk[row])].append(reason)
+            centre[chunk], spread[chunk], features = self._estimate(members, recall_series=True)
+            return [(int(chunk[row]), why) for row, why in self._doubts(members, features, centre[chunk])]
+
+        chunks = [valid[start : start + _CHUNK_ROWS] for start in range(0, len(valid), _CHUNK_ROWS)]
+        for row, reason in chain.from_iterable(_on_all_cores(fill, chunks)):
+            outside[row] = True
+            notes[row].append(reason)
         reach = spread * [calibration.interval for calibration in self.metadata.calibration]
         value, low, high = (self._by_target(centre + side * reach) for side in (0, -1, 1))
-        texts = ["; ".join(notes[row]) if row in notes else "" for row in range(rows)]
+        texts = [""] * rows
+        for row, reasons in notes.items():
+            texts[row] = "; ".join(reasons)
         return Prediction(value, low, high, outside, texts)
 
     def estimate(self, values: Values, recall_series: bool = False) -> tuple[Floats, Floats]:
@@ -137,11 +152,14 @@ class MemberModel:
             values: An array for every column of the family, in that column's unit.
             recall_series: Whether to add the offsets of the series memory, if the model has one.
         """
-        return self._estimate(values, self.family.network_inputs(values), recall_series)
+        return self._estimate(values, recall_series)[:2]
 
-    def _estimate(self, values: Values, inputs: Values, recall_series: bool) -> tuple[Floats, Floats]:
+    def _estimate(self, values: Values, recall_series: bool) -> tuple[Floats, Floats, Floats]:
+        """With the features."""
         with np.errstate(all="ignore"):
-            centre = base_estimate(self.family, self.metadata, values, inputs["features"])
+            values = values | self.family.shared(values)
+            inputs = self.family.network_inputs(values)
+            centre = base_estimate(self.family, self.metadata, values, features := inputs["features"])
         if not (finite := np.isfinite(np.hstack([centre, *inputs.values()]))).all():
             centre[~finite.all(axis=1)] = np.nan
             inputs = {name: np.nan_to_num(matrix, posinf=0, neginf=0) for name, matrix in inputs.items()}
@@ -152,7 +170,8 @@ class MemberModel:
                 self.metadata.feature_extent.standard(inputs["features"]),
                 self.metadata.input_extent.standard(self.family.input_matrix(values)),
             )
-        return centre, np.exp(outputs["log_spread"]) if "log_spread" in outputs else np.ones_like(centre)
+        spread = np.exp(outputs["log_spread"]) if "log_spread" in outputs else np.ones_like(centre)
+        return centre, spread, features
 
     def _doubts(self, values: Values, features: Floats, centre: Floats) -> Iterator[tuple[int, str]]:
         """Yields each row that is outside the domain, with the reason. It names inputs before features."""

@@ -4,15 +4,14 @@ Specimens of one series share a steel coil, a concrete batch and a test rig, and
 any general model together. A row that resembles no series gets no offset. This runs in float.
 """
 
-import math
 from collections.abc import Mapping
-from itertools import pairwise
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from edge_runtime.models.strength.series_kernel import nearest
 from firmware_bridge.arrays import Floats
@@ -20,7 +19,8 @@ from firmware_bridge.arrays import Floats
 SAME_VALUE = 0.003
 """Inputs this many standard deviations apart count as nearly the same."""
 LEAST_CHANCE = 1e-3
-_CHUNK_PAIRS = 4096
+_CHUNK_PAIRS, _MOST_ROWS = 1 << 16, 511
+"""Rows are compared with all series in chunks of about so many pairs, which stay in the cache."""
 
 Array = NDArray[Any]
 
@@ -49,22 +49,26 @@ def series_covariance(xp: ModuleType, kernel: Mapping[str, Any], first: Any, sec
     return shared * scatter_scale(xp, kernel, first + second)
 
 
-def resemblance(inputs: Array, specimens: Array) -> Array:
-    """Gives the evidence that each row belongs to the series of `specimens`, as measures x rows.
+def resemblance(inputs: Array, specimens: Array, starts: ArrayLike = (0,)) -> Array:
+    """Gives the evidence that each row belongs to each series, as measures x series x rows.
 
-    The measures are the row's least gap to a specimen in each input, and its least gap over all inputs.
+    `starts` are the first specimens of the series. The measures are the row's least gap to a specimen in
+    each input, and its least gap over all inputs.
     """
-    each, product = nearest(
-        np.ascontiguousarray(inputs.T / SAME_VALUE, np.float32),
-        np.ascontiguousarray(specimens / SAME_VALUE, np.float32),
-    )
-    overall = (np.log(product) / len(each)).astype(np.float32)
-    constant = np.ones_like(overall)
-    size = math.log(len(specimens)) * constant
-    return np.vstack([np.log(each), 1 / each, overall, np.exp(-overall), size, constant])
+    width, edges = inputs.shape[1], np.append(starts, len(specimens)).astype(np.intp)
+    measures = np.empty((2 * width + 4, len(edges) - 1, len(inputs)), np.float32)
+    logs, each, (overall, closeness, size, constant) = np.split(measures, [width, 2 * width])
+    rows, known = (np.ascontiguousarray(part / SAME_VALUE, np.float32) for part in (inputs.T, specimens))
+    product = nearest(rows, known, edges[1:], each)
+    np.log(each, out=logs)
+    np.divide(1, each, out=each)
+    np.divide(np.log(product, out=product), width, out=overall, casting="same_kind")
+    np.exp(-overall, out=closeness)
+    size[:], constant[:] = np.log(np.diff(edges), dtype=np.float32)[:, None], 1
+    return measures
 
 
-class SeriesMemory(msgspec.Struct, frozen=True, kw_only=True):
+class SeriesMemory(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """The training rows, series by series. Features and inputs are standardised."""
 
     features: list[list[float]]
@@ -74,27 +78,37 @@ class SeriesMemory(msgspec.Struct, frozen=True, kw_only=True):
     kernel: dict[str, list[float]]
     recognition: list[float]
 
+    @cached_property
+    def _arrays(self) -> list[Array]:
+        parts = self.features, self.inputs, self.weights, self.recognition
+        return [np.array(part, np.float32, order="F") for part in parts]
+
     def offsets(self, features: Array, inputs: Array) -> Floats:
-        known_features, known_inputs, weights, recognition = (
-            np.array(part, np.float32)
-            for part in (self.features, self.inputs, self.weights, self.recognition)
-        )
+        known_features, known_inputs, weights, recognition = self._arrays
         kernel = {name: np.array(values, np.float32) for name, values in self.kernel.items()}
-        every_series = [slice(*ends) for ends in pairwise([*self.starts, len(weights)])]
         features, inputs = (np.asfortranarray(matrix, np.float32) for matrix in (features, inputs))
-        scores = np.array([recognition @ resemblance(inputs, known_inputs[one]) for one in every_series])
-        odds = np.exp(np.minimum(scores, 50))
+        sizes = np.diff(self.starts, append=len(weights))
+        step = min(_CHUNK_PAIRS // max(len(sizes), sizes.max()), _MOST_ROWS) + 1
         offsets = np.zeros(len(inputs))
-        for series, chances in zip(every_series, odds / (1 + odds.sum(axis=0)), strict=True):
-            likely, step = np.flatnonzero(chances > LEAST_CHANCE), _CHUNK_PAIRS // len(weights[series]) + 1
-            for start in range(0, len(likely), step):
-                rows = likely[start : start + step]
-                gap = gaps(*_pairs(inputs[rows], known_inputs[series]))
-                shared = series_covariance(np, kernel, *_pairs(features[rows], known_features[series]), gap)
-                offsets[rows] += chances[rows] * (weights[series] @ shared.reshape(-1, len(rows)))
+        for first in range(0, len(inputs), step):
+            measures = resemblance(inputs[first : first + step], known_inputs, self.starts)
+            odds = np.exp(np.minimum(np.tensordot(recognition, measures, 1), 50))
+            chances = odds / (1 + odds.sum(axis=0))
+            series, likely = np.nonzero(chances > LEAST_CHANCE)
+            # Each row is paired with every specimen of the series that it is likely to belong to.
+            counts = sizes[series]
+            rows = np.repeat(likely + first, counts)
+            specimens = np.repeat(np.take(self.starts, series) + counts - counts.cumsum(), counts)
+            specimens += np.arange(len(rows))
+            gap = gaps(_taken(inputs, rows), _taken(known_inputs, specimens))
+            shared = series_covariance(
+                np, kernel, _taken(features, rows), _taken(known_features, specimens), gap
+            )
+            shared *= weights[specimens] * np.repeat(chances[series, likely], counts)
+            offsets[first : first + step] = np.bincount(rows - first, shared, chances.shape[1])
         return offsets
 
 
-def _pairs(rows: Array, specimens: Array) -> tuple[Array, Array]:
-    """Pairs each specimen with each row. The result is in column order, on which NumPy is much faster."""
-    return np.tile(rows.T, len(specimens)).T, np.repeat(specimens.T, len(rows), axis=1).T
+def _taken(matrix: Array, rows: Array) -> Array:
+    """In column order, on which NumPy is much faster."""
+    return matrix.T.take(rows, axis=1).T
