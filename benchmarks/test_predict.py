@@ -26,6 +26,9 @@ PEER = Path(__file__).with_name("predict_peer.py")
 
 def predicted(*arguments):
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    environment.pop(
+        "PYTHONDONTWRITEBYTECODE", None
+    )  # An install has its bytecode, as the peer's libraries do.
     return subprocess.run(
         [sys.executable, *arguments], capture_output=True, check=True, env=environment
     ).stdout

@@ -17,6 +17,7 @@ from edge_runtime.models.families import Task, task_of
 from edge_runtime.models.manifest import EngineName
 from firmware_bridge.arrays import Flags, Floats
 from firmware_bridge.errors import SpanwatchError
+from firmware_bridge.files.cells_kernel import number_cells
 from firmware_bridge.files.columns import column_from
 from firmware_bridge.files.table import Table, read_table
 from trainer.strength.table import Layout, assumed_columns, read_values, with_remembered
@@ -179,5 +180,4 @@ def _flags(rows: Flags) -> list[str]:
 
 
 def _cells(numbers: Floats) -> list[str]:
-    # One format call for the column is twice as fast as one for each cell.
-    return ("%.6g " * len(numbers) % tuple(numbers.tolist())).replace("nan", "").split(" ")[:-1]
+    return number_cells(np.asarray(numbers, np.float64), 6)

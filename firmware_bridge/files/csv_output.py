@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from firmware_bridge.files.text.values import is_plain_number, plain_values
+from firmware_bridge.files.cells_kernel import csv_lines
+from firmware_bridge.files.text.values import is_plain_number
 
-_FORMULA_START = re.compile(r"\n *[-=+@]")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
@@ -27,30 +27,20 @@ def _csv_cell(value: object) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _csv_cells(column: Sequence[Any]) -> Iterable[str]:
-    try:
-        text = "\n".join(column)
-    except TypeError:  # it is not all text
-        return map(_csv_cell, column)
-    has_odd_sign = text.count("\n") >= len(column) or any(sign in text for sign in '\t\r,"')
-    if not has_odd_sign and not _FORMULA_START.search("\n" + text):
-        return column
-    if plain_values(column) is not None:
-        return column
-    return map({cell: _csv_cell(cell) for cell in set(column)}.__getitem__, column)
+def csv_rows(columns: Iterable[Sequence[object]]) -> bytearray:
+    """As UTF-8. NaN and None are empty cells, and text that looks like a formula gets an apostrophe."""
+    return csv_lines([each if type(each) is list else list(each) for each in columns], _csv_cell)
 
 
-def csv_text(headers: Sequence[str], columns: Iterable[Sequence[object]]) -> str:
-    """Writes NaN and None as empty cells, and puts an apostrophe before text that looks like a formula."""
-    rows = zip(*map(_csv_cells, columns), strict=True)
-    return "\n".join([",".join(map(_csv_cell, headers)), *map(",".join, rows), ""])
+def csv_header(headers: Sequence[str]) -> bytearray:
+    return csv_rows([each] for each in headers)
 
 
 def write_table(
     target: IO[str] | str | PathLike[str], headers: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
-    text = csv_text(headers, zip(*rows, strict=True))
+    content = csv_header(headers) + csv_rows(zip(*rows, strict=True))
     if isinstance(target, str | PathLike):
-        Path(target).write_text(text, encoding="utf-8", newline="")
+        Path(target).write_bytes(content)
     else:
-        target.write(text)
+        target.write(content.decode())

@@ -3,19 +3,26 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firmware_bridge.arrays import Floats
 from firmware_bridge.errors import SpanwatchError, did_you_mean
 from firmware_bridge.files.archives import stored_files
 from firmware_bridge.files.columns import Column, find_column
 from firmware_bridge.files.quantities import Match, Quantity, find_quantity, quantity_in, unit_factor
-from firmware_bridge.files.text.dialect import Row, find_delimiter, find_header, is_comment, is_summary
+from firmware_bridge.files.text.dialect import (
+    Row,
+    find_delimiter,
+    find_header,
+    is_comment,
+    is_summary,
+    starts_like_comment,
+)
 from firmware_bridge.files.text.source import TextSource
 from firmware_bridge.files.text.values import (
     ambiguity_error,
@@ -26,7 +33,7 @@ from firmware_bridge.files.text.values import (
     is_plain_number,
     number_like,
     parse_number,
-    plain_values,
+    plain_column,
 )
 from firmware_bridge.files.unread_formats import refuse_unread_format
 
@@ -49,14 +56,16 @@ class Table:
         self._cells = cells
         self.lines = lines
         """The line, or spreadsheet row, on which each row starts."""
-        plain = [plain_values(column) for column in cells]
+        plain = list(map(plain_column, cells))
         telling = [
-            _telling_cells(column, values is not None) for column, values in zip(cells, plain, strict=True)
+            parsed[1] if parsed else list(number_like(dict.fromkeys(column)))
+            for column, parsed in zip(cells, plain, strict=True)
         ]
+        self._has_only_words = [not parsed and not told for parsed, told in zip(plain, telling, strict=True)]
         self._marks = decimal_marks(telling, delimiter)
         self._plain = [
-            values if mark == "." or not told else None
-            for values, mark, told in zip(plain, self._marks, telling, strict=True)
+            parsed[0] if parsed and (mark == "." or not parsed[1]) else None
+            for parsed, mark in zip(plain, self._marks, strict=True)
         ]
         """The numbers of each column that needs no second look."""
 
@@ -80,6 +89,8 @@ class Table:
         """True if most of the cells that are filled hold numbers."""
         if self._plain[self.index(column)] is not None:
             return any(self.text(column))
+        if self._has_only_words[self.index(column)]:
+            return False
         counts = Counter(self.text(column))
         numbers = sum(counts[cell] for cell in number_like(counts) if is_number(cell))
         return numbers > 0 and 2 * numbers > sum(counts[cell] for cell in counts if not is_missing(cell))
@@ -115,7 +126,7 @@ class Table:
 
     def plain_text(self, index: int) -> list[str]:
         """A column with every number spelt with a decimal point and no grouping, to be written again."""
-        cells, mark = self.text(index), self._marks[index]
+        cells, mark = self._cells[index], self._marks[index]
         if self._plain[index] is not None or not self.is_numeric(index):
             return cells
         respelt = {}
@@ -138,14 +149,6 @@ class Table:
         )
 
 
-def _telling_cells(cells: list[str], is_plain: bool) -> list[str]:
-    """Those from which the column's decimal mark follows. Among plain numbers, one may be enough."""
-    if is_plain and "." not in "".join(cells):
-        return []
-    proof = next((cell for cell in cells if "." in cell and not is_ambiguous(cell)), "") if is_plain else ""
-    return [proof] if proof else list(number_like(dict.fromkeys(cells)))
-
-
 def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
     """Reads a whole table of tests or members. Titles, comments, empty rows and totals are left out.
 
@@ -166,71 +169,88 @@ def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
     delimiter = "\t" if source.is_workbook else find_delimiter(text[: 1 << 18].splitlines()[:_HEAD_ROWS])
     if delimiter != " ":  # text pasted from a page would otherwise make two studies of one
         text = text.replace("\xa0", " ")
-    rows, lines = _split(text, delimiter, path)
-    header = find_header([_stripped(row) for row in rows[:_HEAD_ROWS]], delimiter, path)
-    columns, start = header.columns, header.first_data_row
+    rows = _Rows(text, delimiter, path)
+    header = find_header([rows[index] for index in range(min(len(rows), _HEAD_ROWS))], delimiter, path)
+    columns = header.columns
     if not columns:
         raise SpanwatchError(f"{path}: no row of column names was found above the numbers.")
     headers = [column.header for column in columns]
-    # Only a first cell such as these can begin a row that is empty, a note or the header again.
-    firsts = {row[0] for row in rows if row}
-    odd = {cell for cell in firsts if cell.strip() in ("", headers[0]) or is_comment([cell.strip()])}
-    kept = [
-        index
-        for index, row in enumerate(rows[start:], start)
-        if row and (row[0] not in odd or _is_record(_stripped(row), headers))
-    ]
-
-    def is_total(index: int) -> bool:
-        return is_summary(_stripped(rows[index]))
-
-    if kept and is_total(kept[-1]) and not any(map(is_total, kept[:-3])):
-        while kept and is_total(kept[-1]):
-            kept.pop()
-    if not kept:
+    kept = _records(rows, header.first_data_row, headers)
+    if not len(kept):
         raise SpanwatchError(f"{path}: there are no rows of data below the header.")
-    width = len(columns)
-    if delimiter == " " and (widest := max(len(rows[index]) for index in kept)) < width:
+    width, widths = len(columns), rows.widths[kept]
+    if delimiter == " " and widths.max() < width:
         raise SpanwatchError(
-            f"{path}: the header has {width} words, but the rows have {widest} cells. Put quotes around "
-            "a name that holds a blank, or save the file with commas or tabs between the cells."
+            f"{path}: the header has {width} words, but the rows have {widths.max()} cells. Put quotes "
+            "around a name that holds a blank, or save the file with commas or tabs between the cells."
         )
-    for index in (index for index in kept if len(rows[index]) != width):
-        if any(_stripped(rows[index][width:])) and not source.is_workbook:
+    for index in kept[widths > width].tolist():
+        if any(rows[index][width:]) and not source.is_workbook:
             raise SpanwatchError(
-                f"{path} line {lines[index]}: it has {len(rows[index])} cells, but the header has "
+                f"{path} line {rows.lines[index]}: it has {len(rows[index])} cells, but the header has "
                 f"{width}. Put quotes around a cell that holds the separator."
             )
-        rows[index] = (rows[index] + [""] * width)[:width]
-    flat = _stripped(chain.from_iterable(map(rows.__getitem__, kept)))
-    used = [at for at, header in enumerate(headers) if header or any(flat[at::width])]
-    cells = [flat[at::width] for at in used]
-    return Table(
-        source.path, [columns[at] for at in used], cells, [lines[index] for index in kept], delimiter
-    )
+    cells = [rows.column(kept, at) for at in range(width)]
+    used = [at for at, header in enumerate(headers) if header or any(cells[at])]
+    columns, cells = [columns[at] for at in used], [cells[at] for at in used]
+    return Table(source.path, columns, cells, rows.lines[kept].tolist(), delimiter)
 
 
-def _stripped(cells: Iterable[str]) -> Row:
-    return list(map(str.strip, cells))
+class _Rows:
+    """Stripped cells in one array, since a list for each of many rows keeps the garbage collector busy."""
+
+    def __init__(self, text: str, delimiter: str, path: object) -> None:
+        source: Iterable[str] = io.StringIO(text, newline="")
+        if delimiter == " ":
+            source = (line.strip().replace("\t", " ") for line in source)
+        reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+        cells: list[str] = []
+        ends, lines = [0], [0]
+        try:
+            for row in reader:
+                cells += row
+                ends.append(len(cells))
+                if (line := reader.line_num) - lines[-1] > 1 and any(
+                    cell.count("\n") > 1 and cell.count(delimiter) >= 2 * ends[1] > 2 for cell in row
+                ):
+                    raise csv.Error("a quote is opened and not closed")
+                lines.append(line)
+        except csv.Error as error:
+            raise SpanwatchError(f"{path} line {lines[-1] + 1}: {error}.") from error
+        cells.append("")  # for rows that are too short
+        self._cells = np.fromiter(map(str.strip, cells), object, len(cells))
+        self._starts = np.array(ends)
+        self.widths = np.diff(self._starts)
+        self.lines = np.array(lines[:-1]) + 1
+        """The line on which each row starts."""
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def __getitem__(self, index: int) -> Row:
+        return self._cells[self._starts[index] : self._starts[index + 1]].tolist()
+
+    def column(self, rows: NDArray[np.intp], at: int) -> list[str]:
+        return self._cells[np.where(at < self.widths[rows], self._starts[rows] + at, -1)].tolist()
 
 
-def _split(text: str, delimiter: str, path: object) -> tuple[list[Row], Sequence[int]]:
-    source: Iterable[str] = io.StringIO(text, newline="")
-    if delimiter == " ":
-        source = (line.strip().replace("\t", " ") for line in source)
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
-    rows, lines = [], [1]
-    try:
-        for row in reader:
-            rows.append(row)
-            lines.append(reader.line_num + 1)
-            if lines[-1] - lines[-2] > 1 and any(
-                cell.count("\n") > 1 and cell.count(delimiter) >= 2 * len(rows[0]) > 2 for cell in row
-            ):
-                raise csv.Error("a quote is opened and not closed")
-    except csv.Error as error:
-        raise SpanwatchError(f"{path} line {lines[min(len(rows), len(lines) - 1) - 1]}: {error}.") from error
-    return rows, lines
+def _records(rows: _Rows, start: int, headers: list[str]) -> NDArray[np.intp]:
+    """The rows from `start` on that are not empty, a note, the header again or a total at the end."""
+    kept = np.arange(start, len(rows))
+    firsts = rows.column(kept, 0)
+    # Only such a first cell can begin a row that is no record.
+    distinct = set(firsts)
+    if odd := (distinct & {"", headers[0]}).union(filter(starts_like_comment, distinct)):
+        suspects = [at for at, cell in enumerate(firsts) if cell in odd]
+        kept = np.delete(kept, [at for at in suspects if not _is_record(rows[start + at], headers)])
+
+    def is_total(index: int) -> bool:
+        return is_summary(rows[index])
+
+    if len(kept) and is_total(kept[-1]) and not any(map(is_total, kept[:-3])):
+        while len(kept) and is_total(kept[-1]):
+            kept = kept[:-1]
+    return kept
 
 
 def _is_record(row: Row, headers: list[str]) -> bool:

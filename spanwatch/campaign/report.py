@@ -114,5 +114,5 @@ def write_history_report(
             path.unlink()  # It may be another site's.
     for name, table in named.items():
         write_table(tables / f"{name}.csv", table.columns, table.rows)
-    with history.reading(site) as records:
-        (tables / "readings.csv").write_text(readings_csv(records, period), encoding="utf-8", newline="")
+    with history.reading(site) as records, (tables / "readings.csv").open("wb") as file:
+        file.writelines(readings_csv(records, period))

@@ -102,8 +102,7 @@ class Readings:
         self.flush()
         places = [self._place(*series) for series in other.places]
         is_alike = not shift_s and places == list(range(len(places)))
-        for (day_s,) in other._rows("start_s", DAY_S, ALWAYS).fetchall():
-            day = Period(day_s, day_s + DAY_S)
+        for day in other.days(ALWAYS):
             if is_alike and not self._rows("1", DAY_S, day).fetchone():
                 for step_s in STEPS_S:
                     self._database.executemany(_STORE, other._rows("*", step_s, day))
@@ -114,6 +113,11 @@ class Readings:
         tables = [added.rows() for added in self._added.values()]
         self._added.clear()
         self._take_in(tables)
+
+    def days(self, period: Period) -> list[Period]:
+        """The part of the period in each day that has readings."""
+        rows = self._rows("start_s", DAY_S, Period(floor_s(period.start_s, DAY_S), period.end_s))
+        return sorted(Period(max(at_s, period.start_s), min(at_s + DAY_S, period.end_s)) for (at_s,) in rows)
 
     def trends(self, wanted: Iterable[Series], period: Period, step_s: int) -> dict[Series, Trend]:
         """Of the minutes that start in the period, however coarse the step."""

@@ -16,6 +16,8 @@ Row = list[str]
 _DELIMITERS = "\t;,| "
 _SAMPLE_ROWS = 20
 _COMMENT = re.compile(r"\s*(#|//|%|```)")
+starts_like_comment = re.compile(rf";|{_COMMENT.pattern}").match
+"""Of a first cell. A whole line that starts with a semicolon may only have an empty one."""
 _SUMMARY = re.compile(
     r"((grand|sub) ?)?(totals?|sum|summe|mean|average|avg|min(imum)?|max(imum)?|std ?dev):?", re.IGNORECASE
 )
@@ -46,7 +48,7 @@ def split_line(line: str, delimiter: str) -> Row:
 
 
 def is_comment(row: Row) -> bool:
-    return bool(row and (_COMMENT.match(row[0]) or row[0].startswith(";")) and not is_missing(row[0]))
+    return bool(row and starts_like_comment(row[0]) and not is_missing(row[0]))
 
 
 def is_summary(row: Row) -> bool:

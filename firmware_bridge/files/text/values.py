@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge.errors import SpanwatchError
+from firmware_bridge.files.text.rows_kernel import IRREGULAR, RowParser
 from firmware_bridge.files.text.stamp_kernel import DATE_ORDERS, StampReader
 
 _MISSING = re.compile(r"|-+|[+-]?(nan|inf|infinity)|n/?a|n\.a\.|null|none|nat|#[a-z/0]+[!?]?", re.IGNORECASE)
@@ -19,6 +20,11 @@ _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eEdD][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _BARE_LINES = re.compile(r"(?:[+-]?[0-9]+(?:[.,][0-9]*|)(?:[eE][+-]?[0-9]+|)\n)*")
+_SIGNS_OF_NUMBERS = "0123456789.+-eE"
+# Among lines of plain numbers: one whose point cannot group thousands, any with a point, and one such as 250.
+_SURE_POINT = re.compile(r"^(?![+-]?[1-9]\d{0,2}\.\d{3}$).*\..*", re.MULTILINE)
+_POINT = re.compile(r"^.*\..*", re.MULTILINE)
+_HUNDREDS = re.compile(r"^[+-]?\d{3}$", re.MULTILINE)
 _WORD_LETTER = re.compile(r"[a-cf-zA-CF-Z]")
 _SIGN_TWICE = re.compile(r"[.,][0-9]{3}[.,]")
 # Spellings of time that the compiled reader does not know, each with one that it does.
@@ -68,17 +74,27 @@ def is_plain_number(cell: str) -> bool:
     return _PLAIN_NUMBER.fullmatch(cell) is not None
 
 
-def plain_values(cells: Sequence[str]) -> NDArray[np.float64] | None:
-    """Parses a column of numbers such as -1.5e3 and empty cells. Returns None if it holds anything else."""
-    if "".join(cells).encode().translate(None, b"0123456789.+-eE"):
+def plain_column(cells: Sequence[str]) -> tuple[NDArray[np.float64], list[str]] | None:
+    """Parses a column of numbers such as -1.5e3 and empty cells. Returns None if it holds anything else.
+
+    It also gives the few cells from which `decimal_marks` learns as much as from all.
+    """
+    if cells[0].strip(_SIGNS_OF_NUMBERS):  # spares the joining of a column of words
         return None
-    try:
-        values = np.fromiter(
-            map(float, cells if all(cells) else [cell or "nan" for cell in cells]), np.float64
-        )
-    except ValueError:
+    rows, text = len(cells), "\n".join(cells) + "\n"
+    if (lines := text.encode()).translate(None, _SIGNS_OF_NUMBERS.encode()) != b"\n" * rows:
         return None
-    return None if np.isinf(values).any() else values
+    values, status = np.empty((rows, 1)), np.empty(rows, np.uint8)
+    parser = RowParser(",", [0], ".", 1, "dmy")
+    parser.parse(lines, 0, values, np.empty(rows), np.empty(rows, np.longlong), status)
+    if (status == IRREGULAR).any():
+        return None
+    if "." not in text:
+        return values[:, 0], []
+    telling = (
+        [proof] if (proof := _SURE_POINT.search(text)) else [_POINT.search(text), _HUNDREDS.search(text)]
+    )
+    return values[:, 0], [each[0] for each in telling if each]
 
 
 def is_ambiguous(cell: str) -> bool:

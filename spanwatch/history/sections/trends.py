@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from edge_runtime.signals.clock import iso_time
-from firmware_bridge.files.csv_output import csv_text
+from firmware_bridge.files.cells_kernel import number_cells
+from firmware_bridge.files.csv_output import csv_header, csv_rows
 from spanwatch.history.period import MINUTE_S, Period
 from spanwatch.history.readings import Floats, Series, Trend
 from spanwatch.history.sections.scope import Scope, time_unit, when
@@ -39,16 +40,23 @@ def panels(scope: Scope) -> Iterator[Panel]:
         yield _chart(f"Trend: {name}", trend, curves, levels, channel.unit if channel else "")
 
 
-def readings_csv(site: SiteHistory, period: Period) -> str:
-    """Each minute of each channel. Recordings without dates give seconds from their start."""
+def readings_csv(site: SiteHistory, period: Period) -> Iterator[bytearray]:
+    """Each minute of each channel, a day at a time. Undated recordings give seconds from their start."""
+    yield csv_header(["time", "channel", "min", "mean", "max"])
     channels: list[Series] = [series for series in site.readings.places if series[0] == "channel"]
-    columns: list[list[str]] = [[], [], [], [], []]
-    for (_, name), trend in site.readings.trends(channels, period, MINUTE_S).items():
-        times = [iso_time(each) or f"{each:.0f}" for each in trend.times_s.tolist()]
-        figures = (map(repr, each.tolist()) for each in (trend.min, trend.mean, trend.max))
-        for column, cells in zip(columns, (times, [name] * len(times), *figures), strict=True):
-            column.extend(cells)
-    return csv_text(["time", "channel", "min", "mean", "max"], columns)
+    names = np.array([name for _, name in channels], object)
+    for day in site.readings.days(period) if channels else ():
+        trends = site.readings.trends(channels, day, MINUTE_S).values()
+        times_s, *figures = (
+            np.concatenate(each) for each in zip(*(each[1:] for each in trends), strict=True)
+        )
+        order = np.argsort(times_s, kind="stable")
+        minutes_s, minutes = np.unique(times_s[order], return_inverse=True)
+        times = np.array([iso_time(each) or f"{each:.0f}" for each in minutes_s.tolist()], object)
+        labels = times[minutes], names.repeat([len(each.times_s) for each in trends])[order]
+        yield csv_rows(
+            [*(each.tolist() for each in labels), *(number_cells(each[order], 7) for each in figures)]
+        )
 
 
 def _envelope(trends: list[Trend]) -> Trend:
