@@ -43,6 +43,7 @@ rate_hz = {rate}  # {rate_note}
 _TRIGGERED = """\
 # CHECK: this logger recorded in short bursts. If it records each load that passes and pauses between them,
 # remove the # before `triggered`. If the recordings are only a sample of the traffic, give its rate too.
+# A logger that records on a timer misses loads in its pauses, so it is not triggered.
 # triggered = true
 # events_per_day = 100
 """

@@ -78,34 +78,39 @@ function damageAndNovelty(row, { verdict }) {
 }
 
 /** `goodS` leaves out the time for which a gauge was stuck, which would lengthen the life. */
-function lifeLeft({ miner, prior_miner, outlook }, goodS) {
+function lifeLeft({ miner, prior_miner, outlook }, goodS, growth) {
   const interval = outlook?.fatigue_life_years;
   if (miner == null) return null;
   if (miner >= 1) return "0";
   if (interval) return `${years(interval.estimate)} (${years(interval.low)} to ${interval.high == null ? "∞" : years(interval.high)})`;
   const gained = miner - (prior_miner ?? 0);
-  return gained > 0 ? `${years(((1 - miner) / gained) * (goodS / YEAR_S))} (rough)` : "no further damage counted";
+  if (!(gained > 0)) return "no further damage counted";
+  const steady = ((1 - miner) / gained) * (goodS / YEAR_S);
+  return `${years(growth ? Math.log1p(growth * steady) / Math.log1p(growth) : steady)} (rough)`;
 }
 
-function fatigueLife(row, { fatigue, outlook }) {
+function fatigueLife(row, { fatigue, outlook, config }) {
   const rows = Object.entries(fatigue?.members ?? {}).map(([name, member]) => ({ ...member, name, outlook: outlook?.members[name] }))
     .sort((a, b) => b.miner - a.miner);
   if (!rows.length) return note("No fatigue count has arrived.");
   const since = fatigue.counted_since ? ` since ${utc(seconds(fatigue.counted_since))}` : "";
+  const growth = config?.growth_per_year;
+  const isSampled = Object.values(config?.members ?? {}).some((each) => each.events_per_day);
   const isNew = rows.some((each) => each.detail && each.prior_miner == null);
   return [
     dated(row, fatigue),
     table(rows, ({ name }) => name, {
       Member: ({ name }) => h("b", null, name),
       "Life used": ({ miner }) => (miner > 0 && miner < 1e-4 ? "under 0.01 %" : percent(miner)),
-      "Life left (years)": (each) => lifeLeft(each, fatigue.good_s?.[each.name] ?? fatigue.counted_s),
+      "Life left (years)": (each) => lifeLeft(each, fatigue.good_s?.[each.name] ?? fatigue.counted_s, growth),
       Detail: ({ detail }) => detail,
       Cycles: ({ cycles }) => cycles.toLocaleString("en"),
       "β under the year's heaviest load": rows.some((each) => each.outlook?.beta) && (({ outlook: each }) =>
         each?.beta && `${fixed(each.beta.estimate, 2)}${each.reference_years === 1 ? "" : ` (${count(each.reference_years, "year")})`}`),
     }),
-    note(`From ${duration(fatigue.counted_s)} counted${since}, if the loading stays the same. `
-      + `A 90 % interval replaces a rough figure after two weeks.${isNew ? " Damage from before then is not included." : ""}`),
+    note(`From ${duration(fatigue.counted_s)} counted${since}, ${isSampled ? "at the site's events_per_day, " : ""}`
+      + `if the loading ${growth ? `grows by ${percent(growth)} a year` : "stays the same"}. Figures in brackets are a 90 % interval, `
+      + `which takes ${isSampled ? "two events" : "two weeks"}.${isNew ? " Damage from before then is not included." : ""}`),
   ];
 }
 

@@ -128,6 +128,8 @@ def _members(scope: Scope) -> dict[str, str]:
         )
     lives = [(years, name) for name, years in lives_years(scope).items() if years is not None]
     found["Shortest fatigue life"] = "Not known: too little was measured, or no cycle did damage"
+    if scope.config and not any(each.detail for each in scope.config.members.values()):
+        found["Shortest fatigue life"] = "Not assessed: no member has a fatigue detail"
     outlook = scope.outlook
     if lives:
         found["Shortest fatigue life"] = _life_in_words(scope, *min(lives), outlook)
@@ -173,10 +175,9 @@ def _extent(scope: Scope, states: list[Episode]) -> dict[str, str]:
         "Assessed": ", ".join(checks) or "nothing",
     }
     if events := scope.site.count_events(scope.period):
-        days = (scope.span.end_s - scope.span.start_s) / DAY_S
-        found["Vehicles or trains"] = f"{events:,}" + (
-            f", or {events / days:,.1f} a day" if days >= 1 else ""
-        )
+        days = scope.wear[1].counted_s / DAY_S if scope.wear else 0.0
+        rate = f", or {events / days:,.1f} a day of measurement" if days >= 1 else ""
+        found["Vehicles or trains"] = f"{events:,}{rate}"
     if scope.wear:
         gain = scope.wear[1]
         found["Coverage"] = (

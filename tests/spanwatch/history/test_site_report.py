@@ -54,6 +54,7 @@ def test_a_live_site_gets_the_figures_of_its_recordings_but_no_trace(replayed):
     assert "at girder" in live.facts["Shortest fatigue life"]
     assert ["detail", "EN-71"] in panel(live, "Member assumptions").rows
     assert "holds no samples" in panel(live, "Trace").text
+    assert "Shear, torsion" in panel(live, "Method").text
 
 
 def test_a_period_has_its_own_cycles_and_the_whole_miners_sum():
@@ -201,7 +202,7 @@ def trains(tmp_path, hours, **keys):
 def test_a_triggered_loggers_pauses_are_no_outage(tmp_path):
     report = report_of(trains(tmp_path, [0, 6, 12, 24, 48 - 0.5], events_per_day=90, growth_per_year=0.02))
     assert report.facts["Finding"] == "SAFE. Every check passed on everything that triggered the logger."
-    assert report.facts["Vehicles or trains"] == "5, or 2.5 a day"
+    assert report.facts["Vehicles or trains"] == "5, or 2.5 a day of measurement"
     assert panel(report, "Alarm log").rows == []
     hours = dict(panel(report, "Availability").rows)
     assert (hours["no samples"], hours["between triggered recordings"]) == (0, pytest.approx(47.5, abs=0.02))
@@ -217,6 +218,11 @@ def test_a_triggered_logger_that_is_silent_for_days_has_an_outage(tmp_path):
     report = report_of(trains(tmp_path, [0, 1, 73, 74]))
     assert column(report, "Alarm log", "Kind") == ["outage"]
     assert dict(panel(report, "Availability").rows)["no samples"] == pytest.approx(72, abs=0.01)
+
+
+def test_a_site_with_no_detail_is_told_so_and_not_to_measure_more(replayed):
+    report = replayed(make_site(gauge(), rated(detail=None)), quiet(3000))
+    assert report.facts["Shortest fatigue life"] == "Not assessed: no member has a fatigue detail"
 
 
 def test_the_summary_tells_of_warnings_and_the_trend_has_their_levels(replayed):
