@@ -72,6 +72,8 @@ class ChannelConfig(msgspec.Struct):
     limits: list[LimitConfig] = []
     method: str | None = None
     """Of a derived channel."""
+    zero: float | None = None
+    scale: float | None = None
 
 
 class NodeConfig(msgspec.Struct):
@@ -92,6 +94,9 @@ class MemberConfig(msgspec.Struct):
     prior_miner: float | None
     events_per_day: float | None = None
     """Of its node. With it, the life in `outlook` rests on the damage of each event."""
+    permanent_stress_mpa: float | None = None
+    fy_mpa: float | None = None
+    length_m: float | None = None
 
 
 class StoreConfig(msgspec.Struct):

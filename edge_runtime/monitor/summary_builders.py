@@ -41,6 +41,9 @@ def site_config(site: Site, nodes: Sequence[Node], since: str | None) -> Config:
             each.detail_name,
             each.prior_miner,
             per_day.get(each.name),
+            each.permanent_stress_mpa,
+            each.fy_mpa,
+            each.length_m,
         )
         for each in site.members
     }
@@ -68,8 +71,12 @@ def _channel_config(site: Site, channel: Channel) -> ChannelConfig:
         for each in site.limits
         if each.channel == channel.name
     ]
-    method = channel.method if isinstance(channel, DerivedChannel) else None
-    return ChannelConfig(channel.kind, channel.unit, channel.slow, channel.node, limits=limits, method=method)
+    config = ChannelConfig(channel.kind, channel.unit, channel.slow, channel.node, limits)
+    if isinstance(channel, DerivedChannel):
+        config.method = channel.method
+    else:
+        config.zero, config.scale = channel.zero, channel.scale
+    return config
 
 
 def latest_spectrum(site: Site, nodes: Sequence[Node]) -> Spectrum | None:

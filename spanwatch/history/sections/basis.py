@@ -20,9 +20,9 @@ IN_PARTS = """
 The archive was judged in {parts} parts. Cycles and damage add up exactly, and nothing in one part bears on \
 the state of another. Windows and modes start afresh with each part."""
 FROM_CONFIG = """
-The assumptions below are those that the site last published. Its site file has the others, such as \
-each gauge's zero and each member's permanent stress. Shear, torsion, connections, bearings and composite \
-action are not checked, and `spanwatch check` lists whatever else is left out for each member."""
+The assumptions below are those that the site last published. Its site file has the others. Shear, \
+torsion, connections, bearings and composite action are not checked, and `spanwatch check` lists whatever \
+else is left out for each member."""
 
 
 def panels(scope: Scope) -> Iterator[Panel]:

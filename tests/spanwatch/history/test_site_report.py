@@ -54,6 +54,8 @@ def test_a_live_site_gets_the_figures_of_its_recordings_but_no_trace(replayed):
     assert "at girder" in live.facts["Shortest fatigue life"]
     assert ["detail", "EN-71"] in panel(live, "Member assumptions").rows
     assert "holds no samples" in panel(live, "Trace").text
+    assert ["permanent_stress_mpa", "80.0"] in panel(live, "Member assumptions").rows
+    assert ["zero", "0.0"] in panel(live, "Channel assumptions").rows
     assert "Shear, torsion" in panel(live, "Method").text
 
 
