@@ -74,11 +74,12 @@ class Publisher:
         self._outbox.add(EVENT, payload)
         self._wake()
 
-    def retain(self, leaf: str, message: msgspec.Struct | bytes) -> None:
-        """Only a topic's latest message is kept while the broker is away."""
+    def retain(self, leaf: str, message: msgspec.Struct | bytes, *, only_if_lost: bool = False) -> None:
+        """Only a topic's latest message is kept. Each new connection sends it, in case the broker lost it."""
         self._retained[leaf] = message if isinstance(message, bytes) else to_json(message)
-        self._unsent[leaf] = None
-        self._wake()
+        if not only_if_lost:
+            self._unsent[leaf] = None
+            self._wake()
 
     def forget(self, leaf: str) -> None:
         self._retained.pop(leaf, None)
@@ -87,8 +88,11 @@ class Publisher:
 
     def stats(self, message: msgspec.Struct) -> None:
         if self.client:
-            self.client.publish(site_topic(self._site_name, "stats"), msgspec.json.encode(message), qos=0)
-        if self._is_guest:  # New subscribers would otherwise have only the owner's last word.
+            self.client.publish(site_topic(self._site_name, "stats"), to_json(message), qos=0)
+
+    def repeat_unretained(self) -> None:
+        """New subscribers would otherwise have only the owner's last word, and never a guest's."""
+        if self._is_guest:
             self._unsent.update(dict.fromkeys(self._retained.keys() & {"alarm", "status"}))
             self._wake()
 

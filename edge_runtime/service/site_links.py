@@ -13,6 +13,7 @@ from edge_runtime.service.handover import Handovers, Share
 from edge_runtime.service.intake import Intake
 from edge_runtime.service.lookout import Lookout
 from edge_runtime.service.ownership import Retained
+from edge_runtime.service.pace import pace_of
 from edge_runtime.service.site_runner import SiteRunner
 from edge_runtime.service.unwatched import new_marker
 from edge_runtime.site.site import Site
@@ -52,7 +53,7 @@ def wiring(site: Site) -> Wiring:
         node: (by_login[broker.login], samples_topic(views[node])) if broker else None
         for node, broker in brokers.items()
     }
-    return Wiring(sources, by_login[target.login], site.service.keepalive_s)
+    return Wiring(sources, by_login[target.login], pace_of(site).keepalive_s)
 
 
 class SiteLinks:
@@ -197,7 +198,7 @@ class SiteLinks:
                 settle()
                 return
             # `online` also stays when a power cut takes the broker with the service, and no will is sent.
-            patience_s = min(1.2 * max(self._runner.site.service.stats_every_s, 10), 90)
+            patience_s = min(1.2 * max(pace_of(self._runner.site).stats_every_s, 10), 90)
             log.warning("%s: it is online already; listening %.0f s for another service", name, patience_s)
             lookout.on_news = partial(
                 self._mind_rival, [self._topic(leaf) for leaf in (*SIGNS_OF_LIFE, "config")]

@@ -17,8 +17,11 @@ from edge_runtime.service.device import clock_is_trusted, notify_systemd
 from edge_runtime.service.durable_monitor import AckRequest, DurableMonitor
 from edge_runtime.service.intake import Intake
 from edge_runtime.service.meter import Meter
+from edge_runtime.service.outlet import Outlet
 from edge_runtime.service.ownership import Ownership
+from edge_runtime.service.pace import pace_of
 from edge_runtime.service.publisher import Publisher
+from edge_runtime.service.stats_schedule import StatsSchedule
 from edge_runtime.service.summary_schedule import SummarySchedule
 from edge_runtime.service.workload import Job, Workload
 from edge_runtime.signals.clock import Clock, iso_time
@@ -49,11 +52,14 @@ class SiteRunner:
         self._marker_topic = site_topic(site.name, "marker")
         self.publisher = Publisher(site.name, self.durable.store, self.durable.faults, self.committer.in_time)
         self._meter, self._summaries = Meter(), SummarySchedule(self.durable, self.publisher)
+        self._stats, self._outlet = (
+            StatsSchedule(self.durable),
+            Outlet(self.durable, self.publisher, self.committer),
+        )
         self._alarm: Alarm | None = None
         self._standing_alarm: Alarm | None = None
         self._gateway = self._status_topic = ""
         self._online = False
-        self._stats_due_s = time.monotonic() + site.service.stats_every_s
         self._follow_site()
 
     @property
@@ -80,6 +86,7 @@ class SiteRunner:
 
     def change_site(self, site: Site) -> None:
         self._workload.finish()
+        self._outlet.close_period()
         self.durable.change_site(site)
         self._follow_site()
         self._publish_config()
@@ -116,8 +123,8 @@ class SiteRunner:
                 self.committer.in_time()
             if self._workload.is_idle:
                 self._workload.add(self._take_overdue(now), 0)
-            if now.monotonic_s >= self._stats_due_s:
-                self._publish_stats()
+            if now.monotonic_s >= self._stats.look_at_s:
+                self._look_at_stats(now.monotonic_s)
 
     def wind_down(self) -> None:
         """Stops taking samples and gives the last word on each topic. An unfinished window is kept."""
@@ -127,6 +134,7 @@ class SiteRunner:
             if any(map(serial_address, self.durable.views.values())):
                 self._workload.finish()
             self._workload.abandon()  # The broker sends again what has not been judged.
+            self._outlet.close_period()
             self._summaries.publish_news()
             self._publish_stats()
 
@@ -147,6 +155,8 @@ class SiteRunner:
         for node, intake in self.intakes.items():
             intake.follow_site(views[node])
         self._by_topic = {each.topic: each for each in self.intakes.values() if not serial_address(each.view)}
+        for part in (self._outlet, self._summaries, self._stats):
+            part.follow_site()
         self._follow_alarm()
 
     def _save_positions(self) -> None:
@@ -189,6 +199,7 @@ class SiteRunner:
             self._follow_alarm()
             if self._note_path.exists():
                 answer_note(self._note_path, self._acknowledge)
+            self._outlet.tick(now.monotonic_s)
             self._summaries.tick(now.monotonic_s)
 
     def _take_block(self, intake: Intake, block: Block, arrived_s: float) -> None:
@@ -222,13 +233,19 @@ class SiteRunner:
                 self._follow_samples_alarm()
                 yield
             self._follow_samples_alarm()
-            self._publish_events()
+            self._outlet.take_events()
             monitor.catch_up()
             if block.last:
-                self._summaries.publish()
-                self.committer.soon()
+                self._end_stream(intake)
         except Exception as error:
             self._report_bug(error)
+
+    def _end_stream(self, intake: Intake) -> None:
+        """A triggered logger ends one with each vehicle, and another node may with each message."""
+        if intake is next(iter(self.intakes.values())) and not intake.view.triggered:
+            self._outlet.close_period()
+            self._summaries.publish()
+        self.committer.soon()
 
     def _between_slices(self, loop_turns: bool) -> None:
         self.committer.in_time()
@@ -244,14 +261,8 @@ class SiteRunner:
         self.committer.follow_window()
 
     def _publish(self, verdict: Verdict) -> None:
-        self.publisher.verdict(verdict.state_code, verdict.to_json())
+        self._outlet.verdict(verdict)
         self.durable.note_damage(verdict)
-        self._publish_events()
-
-    def _publish_events(self) -> None:
-        """They must be in the outbox before the commit that covers their samples."""
-        for event in self.durable.monitor.take_events():
-            self.publisher.event(event.to_json())
 
     def _follow_samples_alarm(self) -> None:
         if (alarm := self.durable.monitor.alarm) is not self._alarm:
@@ -262,6 +273,8 @@ class SiteRunner:
         before, alarm = self._alarm, self.durable.monitor.alarm
         if alarm is before and not again:
             return
+        if before and alarm.state != before.state:
+            self._outlet.follow_alarm(alarm.state)
         self._alarm, standing = alarm, self.ownership.with_earlier(alarm)
         standing = replace(standing, acks=self.durable.store.state.acks)
         if alarm is not before or standing != self._standing_alarm:
@@ -293,6 +306,7 @@ class SiteRunner:
             self.durable.faults.report("capture", f"the samples around an alarm could not be saved: {error}")
 
     def _acknowledge(self, request: AckRequest) -> dict[str, Any]:
+        self._outlet.close_period()
         record = self.durable.acknowledge(request, self.committer.now)
         self.ownership.follow_ack()
         self.on_ack()
@@ -304,10 +318,16 @@ class SiteRunner:
         config = self.durable.monitor.config()
         config.gateway, config.status_topic = self._gateway, self._status_topic
         config.store, config.site_file = self.ownership.config(), str(self.site.path)
+        config.verdict_every_s = pace_of(self.site).verdict_every_s
         self.publisher.retain("config", config)
 
+    def _look_at_stats(self, now_s: float) -> None:
+        client = self.publisher.client
+        if self._stats.is_due(now_s, self.intakes.values(), client.connections if client else 0):
+            self._publish_stats()
+        self.publisher.repeat_unretained()
+
     def _publish_stats(self) -> None:
-        self._stats_due_s = time.monotonic() + self.site.service.stats_every_s - 0.05
         self.publisher.stats(self._meter.take_stats(self.durable, self.intakes.values()))
         self.durable.faults.report("capture", None)
         for intake in self.intakes.values():

@@ -59,7 +59,12 @@ class Input(LinkKeys, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Output(_MqttKeys, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The broker that verdicts go to."""
 
+    verdict_every_s: float | None = None
+    """For a metered link: one verdict stands for this many seconds of samples, while nothing changes."""
+
     def __post_init__(self) -> None:
+        if self.verdict_every_s is not None and not 1 <= self.verdict_every_s <= 86_400:
+            raise SpanwatchError(f"verdict_every_s must be from 1 to 86400, not {self.verdict_every_s}")
         if self.broker is None:
             raise SpanwatchError('mqtt is missing, such as mqtt = "mqtt://127.0.0.1:1883"')
 
@@ -71,9 +76,10 @@ class ServiceSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """Names the process and its MQTT session. Default: the name of its first site."""
     commit_every_s: float | None = None
     """Default: a few seconds, or longer for input that the broker would send again."""
-    stats_every_s: float = 10.0
-    summaries_every_s: float = 60.0
-    keepalive_s: int = 15
+    stats_every_s: float | None = None
+    """The defaults of this and the next two are in `service/pace.py`. They follow `verdict_every_s`."""
+    summaries_every_s: float | None = None
+    keepalive_s: int | None = None
     outbox_mb: float = 1024.0
     capture_mb: float = 256.0
     capture_before_s: float = 20.0

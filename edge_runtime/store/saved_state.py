@@ -5,6 +5,7 @@ import msgspec
 from edge_runtime.envelope import Format, Migration, Plain
 from edge_runtime.messages.alarm import Ack
 from edge_runtime.monitor.state import SNAPSHOT, lasting_findings
+from edge_runtime.monitor.thinning import Withheld
 from edge_runtime.store.session import Session
 
 STORE_FAULT = "store"
@@ -35,6 +36,8 @@ class SavedState(msgspec.Struct):
     """The latest, for the alarm. Release 0.1.0 ignores them."""
     node_positions: dict[str, InputPosition] = {}
     """As `position`, for each node but the main one."""
+    withheld: Withheld | None = None
+    """Of a site that thins its verdicts."""
 
     def position_of(self, node: str) -> InputPosition:
         return self.node_positions.setdefault(node, InputPosition()) if node else self.position
