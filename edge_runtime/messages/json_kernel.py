@@ -1,8 +1,8 @@
 # mypy: disable-error-code="valid-type"
 """A message as JSON, with the digits that `digits.py` gives each figure.
 
-msgspec cannot round, and a rounded copy for it to encode would double the time. So the figures and the
-brackets are written here, and msgspec writes all else.
+msgspec cannot round, and a rounded copy for it to encode would be a second pass over every figure. So the
+figures and the brackets are written here, and msgspec writes all else.
 """
 
 from typing import Any
@@ -52,7 +52,7 @@ class Field:
 @cython.final
 @cython.cclass
 class Writer:
-    """A method that returns nothing cannot fail. It writes into the room that `text` leaves behind it."""
+    """Marks and numbers are written unchecked, into the spare room that each value and key leaves."""
 
     buffer: bytearray
     size: cython.Py_ssize_t

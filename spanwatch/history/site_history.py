@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from edge_runtime.messages.alarm import Alarm
-from edge_runtime.messages.event import ChannelEvent, Event, MemberEvent
+from edge_runtime.messages.event import Event
 from edge_runtime.messages.modes import Modes
 from edge_runtime.messages.outlook import Outlook
 from edge_runtime.messages.summaries import Config, Fatigue
@@ -17,7 +17,7 @@ from edge_runtime.messages.verdict import MemberVerdict, Stretch, Verdict
 from spanwatch.history.episodes import Episodes, unwatched
 from spanwatch.history.hourly import Hourly
 from spanwatch.history.log import Entry, Log
-from spanwatch.history.packing import pack, unpack
+from spanwatch.history.packing import compress, unpack
 from spanwatch.history.peaks import Peaks
 from spanwatch.history.period import ALWAYS, DAY_S, MINUTE_S, Period, floor_s, utc_s
 from spanwatch.history.readings import STEPS_S, Quantity, Readings, Trend
@@ -147,7 +147,7 @@ class SiteHistory:
         return True
 
     def add_event(self, event: Event, time_s: float) -> bool:
-        row = (self.name, time_s, event.id, event.size, event.count, pack(_rounded(event)))
+        row = (self.name, time_s, event.id, event.size, event.count, compress(event.to_json()))
         return self._database.execute(_KEEP_EVENT, row).rowcount > 0
 
     def absorb(self, other: "SiteHistory", shift_s: float) -> None:
@@ -226,15 +226,3 @@ class SiteHistory:
         if last is None or last.heard_s is None or heard_s - last.heard_s > _BACKLOG_S:
             return False
         return time_s < (utc_s(last.message.time) or 0.0) and verdict.state_code <= last.message.state_code
-
-
-def _rounded(event: Event) -> Event:
-    """To five digits. The rest are noise, and would be most of a busy bridge's history."""
-    channels = {
-        name: ChannelEvent(float(f"{each.peak:.5g}"), float(f"{each.range:.5g}"), each.dynamic_factor)
-        for name, each in event.channels.items()
-    }
-    members = {
-        name: MemberEvent(each.damage and float(f"{each.damage:.5g}")) for name, each in event.members.items()
-    }
-    return msgspec.structs.replace(event, channels=channels, members=members)

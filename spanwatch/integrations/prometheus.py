@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from edge_runtime.messages.stats import Stats
-from edge_runtime.messages.summaries import ChannelConfig
+from edge_runtime.messages.summaries import ChannelConfig, Config
 from edge_runtime.messages.verdict import STATES, UNKNOWN, UNSAFE, Verdict
 from spanwatch.fleet.fleet import Fleet
 from spanwatch.fleet.freshness import Now, is_thinned
@@ -61,7 +61,7 @@ def exposition(fleet: Fleet, now: Now) -> bytes:
     rows, latest = fleet.snapshot(now)
     for row in rows:
         verdict, config, stats = (latest[row.site][topic] for topic in ("verdict", "config", "stats"))
-        samples = list(_row_samples(row, is_thinned(config)))
+        samples = list(_row_samples(row, config))
         if row.state != "stale":
             channels = config.channels if config else {}
             samples += [*_verdict_samples(verdict), *_reading_samples(verdict, channels)]
@@ -82,13 +82,13 @@ class _Collected:
         return self._families
 
 
-def _row_samples(row: SiteRow, is_thinned: bool) -> Iterator[_Sample]:
+def _row_samples(row: SiteRow, config: Config | None) -> Iterator[_Sample]:
     if row.state == "stale":
         yield "state_code", (), UNSAFE if row.last_state == "unsafe" else UNKNOWN
     else:
         yield "state_code", (), STATES.index(row.state)
     yield "stale", (), row.state == "stale"
-    if is_thinned:
+    if is_thinned(config):
         yield "awaiting_verdict", (), row.quiet_s is None and row.last_state == "safe" and not row.is_silent
     yield "verdict_age_seconds", (), row.quiet_s
     yield "target_beta", (), row.target_beta

@@ -8,8 +8,8 @@ from tests.support.payloads import typed, verdict
 
 
 class Listener:
-    def __init__(self):
-        self.now = Now(0.0, 1.8e9)
+    def __init__(self, after_s=0.0):
+        self.now = Now(0.0, 1.8e9 + after_s)
         self.fleet = Fleet(self.now)
 
     def time(self, age_s=0.0):

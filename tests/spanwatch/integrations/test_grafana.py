@@ -26,6 +26,7 @@ FOLDER = Path(__file__).parents[3] / "integrations"
 TELEGRAF = msgspec.toml.decode((FOLDER / "telegraf" / "spanwatch-to-influxdb.conf").read_text())
 DASHBOARD = json.loads((FOLDER / "grafana" / "spanwatch-influxdb-dashboard.json").read_text())
 MACROS = {"${site:regex}": "north\\-span", "$timeFilter": "time > now() - 6h", "$__interval": "1m"}
+MACROS["$stale_after"] = DASHBOARD["templating"]["list"][2]["current"]["value"]
 
 
 def flattened(value, key=""):
