@@ -1,6 +1,7 @@
 """From a float network to a quantization-aware one: fold, equalise, and give each node its grid."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -15,6 +16,9 @@ from trainer.core.nodes import Affine, Columns, Conv, Dense, MaxPool, Node, Scal
 CALIBRATION_ROWS = 65_536
 # Room for values a little past those seen in training.
 HEADROOM = 1.03
+# These often repeat a source's extreme. Their step would then be a simple fraction of the source's, and many
+# results would lie just halfway between two codes, which torch and the engines round apart.
+TYING_OPS = ("leaky_relu", "mean", "add")
 LARGEST_EQUALISATION = 16.0
 # Past these arguments the INT8 output no longer changes.
 SATURATES_AT = {"tanh": 3.2, "sigmoid": 6.3}
@@ -284,4 +288,5 @@ def _range(network: Network, index: int, extremes: Tensor) -> tuple[float, float
         (SATURATES_AT.get(reader.op if reader else "", torch.inf) for reader in _readers(network, index)),
         default=torch.inf,
     )
-    return max(HEADROOM * float(extremes.min()), -limit), min(HEADROOM * float(extremes.max()), limit)
+    room = HEADROOM + (network.nodes[index].op in TYING_OPS) * (index * math.pi % 1) / 100
+    return max(room * float(extremes.min()), -limit), min(room * float(extremes.max()), limit)
