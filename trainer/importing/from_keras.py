@@ -10,10 +10,19 @@ import numpy as np
 from firmware_bridge.arrays import Floats
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.extras import needs_extra
-from trainer.core.network import ACTIVATIONS
-from trainer.importing.traced import Traced, UnsupportedError, absolute, arithmetic, concatenate
+from trainer.importing.activations import PLAIN, clip, elu, prelu
+from trainer.importing.traced import Traced, UnsupportedError, arithmetic, concatenate
 
-NO_EFFECT = ("Dropout", "SpatialDropout1D", "GaussianDropout", "AlphaDropout", "GaussianNoise", "Identity")
+NO_EFFECT = (
+    *("Dropout", "SpatialDropout1D", "GaussianDropout", "AlphaDropout", "GaussianNoise"),
+    *("Identity", "ActivityRegularization"),
+)
+# These only move or repeat cells.
+MOVES = (
+    *("Flatten", "Reshape", "Permute", "Cropping1D", "UpSampling1D", "RepeatVector"),
+    *("GetItem", "Transpose", "Swapaxes", "Moveaxis", "ExpandDims", "Squeeze"),
+)
+TORCH_NAMES = {"absolute": "abs", "negative": "neg", "hardsilu": "hardswish"}
 KERAS_LEAKY_SLOPE = 0.2
 ARITHMETIC = {
     "Add": "add",
@@ -60,15 +69,29 @@ def _model(model: Any, inputs: list[Traced]) -> list[Traced]:
             call = layer._inbound_nodes[call_index]
             sources = [traced(each) for each in keras.tree.flatten(call.arguments.args) or call.input_tensors]
             try:
-                results = (
-                    _model(layer, sources) if isinstance(layer, keras.Model) else [_layer(layer, sources)]
-                )
+                if isinstance(layer, keras.Model):
+                    results = _model(layer, sources)
+                elif type(layer).__name__ in MOVES:
+                    results = [_moved(layer, sources[0], call.arguments)]
+                else:
+                    results = [_layer(layer, sources)]
             except UnsupportedError as error:
                 raise UnsupportedError(f'{error.what}, in "{layer.name}"') from None
             known.update(zip(map(id, call.output_tensors), results, strict=True))
         return known[id(tensor)]
 
     return [traced(tensor) for tensor in model.outputs]
+
+
+def _moved(layer: Any, x: Traced, arguments: Any) -> Traced:
+    import keras
+
+    def move(cells: Floats) -> Any:
+        # `call` skips the layer's own cast, which in mixed precision would round the cells' numbers.
+        numbers = keras.ops.convert_to_tensor(cells, "float32")
+        return keras.ops.convert_to_numpy(layer.call(numbers, *arguments.args[1:]))
+
+    return x.moved(move)
 
 
 def _layer(layer: Any, sources: list[Any]) -> Traced:
@@ -78,9 +101,9 @@ def _layer(layer: Any, sources: list[Any]) -> Traced:
         raise UnsupportedError(f'a {kind} with data_format="channels_first"')
     match kind:
         case "Dense":
-            return _activation(x.dense(values["kernel"].T, values.get("bias")), layer.activation.__name__)
+            return _activation(x.dense(values["kernel"].T, values.get("bias")), layer.activation)
         case "Conv1D" | "DepthwiseConv1D" | "SeparableConv1D" | "Conv1DTranspose":
-            return _activation(_convolution(layer, x, values), layer.activation.__name__)
+            return _activation(_convolution(layer, x, values), layer.activation)
         case "MaxPooling1D" | "AveragePooling1D":
             (kernel,), (stride,) = layer.pool_size, layer.strides
             padding = x.same_padding(kernel, stride) if layer.padding == "same" else (0, 0)
@@ -89,26 +112,21 @@ def _layer(layer: Any, sources: list[Any]) -> Traced:
             return x.reduce("max" if "Max" in kind else "average", 1, layer.keepdims)
         case "Mean" | "Sum" | "Max":
             return x.reduce("average" if kind == "Mean" else kind.lower(), layer.axis or 0, layer.keepdims)
-        case "Flatten":
-            return x.reshape((1, -1))
-        case "Reshape" if hasattr(layer, "target_shape"):
-            return x.reshape((1, *layer.target_shape))
-        case "Permute":
-            return x.transpose((0, *layer.dims))
+        case "TimeDistributed" if type(layer.layer).__name__ == "Dense":
+            return _layer(layer.layer, sources)
         case "ZeroPadding1D":
             return x.pad([(0, 0), layer.padding, (0, 0)])
-        case "Cropping1D":
-            return x.view(lambda cells: cells[:, layer.cropping[0] : x.shape[1] - layer.cropping[1]])
-        case "UpSampling1D":
-            return x.view(lambda cells: cells.repeat(layer.size, 1))
         case "Activation":
-            return _activation(x, layer.activation.__name__)
-        case "ReLU" if layer.max_value is None and not layer.threshold:
-            return x.leaky_relu(layer.negative_slope) if layer.negative_slope else x.activation("relu")
+            return _activation(x, layer.activation)
+        case "ReLU" if not layer.threshold:
+            x = x.leaky_relu(layer.negative_slope) if layer.negative_slope else x.activation("relu")
+            return clip(x, high=layer.max_value)
         case "ReLU":
-            raise UnsupportedError("a ReLU with max_value or threshold")
-        case "ELU" | "Relu" | "Tanh" | "Sigmoid":
-            return x.activation(kind.lower())
+            raise UnsupportedError("a ReLU with a threshold")
+        case "ELU" | "Elu":
+            return elu(x, layer.alpha)
+        case "PReLU":
+            return prelu(x, values["alpha"])
         case "Softmax":
             return x.across("softmax", layer.axis)
         case "LeakyReLU":
@@ -129,10 +147,8 @@ def _layer(layer: Any, sources: list[Any]) -> Traced:
             return concatenate(sources, layer.axis)
         case "Average":
             return reduce(partial(arithmetic, "add"), sources).scaled(1 / len(sources))
-        case "Square":
-            return arithmetic("mul", x, x)
-        case "Abs" | "Absolute":
-            return absolute(x)
+        case _ if (name := _torch_name(kind)) in PLAIN:
+            return PLAIN[name](x)
         case _ if kind in ARITHMETIC:
             return reduce(partial(arithmetic, ARITHMETIC[kind]), sources)
         case _ if kind in NO_EFFECT:
@@ -158,14 +174,26 @@ def _convolution(layer: Any, x: Traced, values: dict[str, Any]) -> Traced:
     return x.conv(values["pointwise_kernel"].transpose(2, 0, 1), bias)
 
 
-def _activation(x: Traced, name: str) -> Traced:
-    if name == "leaky_relu":
-        return x.leaky_relu(KERAS_LEAKY_SLOPE)
-    if name.endswith("softmax"):
-        return x.across(name, -1)
-    if name not in (*ACTIVATIONS, "linear"):
-        raise UnsupportedError(f'the activation "{name}"')
-    return x if name == "linear" else x.activation(name)
+def _activation(x: Traced, function: Any) -> Traced:
+    if not hasattr(function, "__name__"):  # a layer, such as LeakyReLU(0.1)
+        return _layer(function, [x])
+    match function.__name__:
+        case "linear":
+            return x
+        case "leaky_relu":
+            return x.leaky_relu(KERAS_LEAKY_SLOPE)
+        case "elu":
+            return elu(x)
+        case "softmax" | "log_softmax" as name:
+            return x.across(name, -1)
+        case name if _torch_name(name) in PLAIN:
+            return PLAIN[_torch_name(name)](x)
+    raise UnsupportedError(f'the activation "{function.__name__}"')
+
+
+def _torch_name(name: str) -> str:
+    name = name.lower().replace("_", "")
+    return TORCH_NAMES.get(name, name)
 
 
 def load_keras(path: Path) -> Any:

@@ -1,7 +1,7 @@
 """A user's ONNX model as our layers."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -11,12 +11,18 @@ from onnx.reference import ReferenceEvaluator
 from edge_runtime.models.engines import onnx_session
 from firmware_bridge.arrays import Floats
 from firmware_bridge.errors import SpanwatchError
-from trainer.importing.traced import Traced, UnsupportedError, absolute, arithmetic, concatenate
+from trainer.importing.activations import PLAIN, clip, elu, hard_sigmoid, prelu
+from trainer.importing.traced import Traced, UnsupportedError, arithmetic, concatenate
 
-ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "Gelu", "Elu")
 REDUCTIONS = {"ReduceMean": "average", "ReduceSum": "sum", "ReduceMax": "max"}
 MOVES = ("Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather", "Expand", "Tile", "Identity")
 FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+
+
+class _HalfGelu(NamedTuple):
+    """1 + erf(x / sqrt 2), which awaits its product with x. Before opset 20, a GELU is spelt so."""
+
+    x: Traced
 
 
 class OnnxSource:
@@ -62,6 +68,8 @@ class OnnxSource:
         }
 
     def _node(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
+        if any(isinstance(each, _HalfGelu) for each in inputs):
+            return [_rest_of_gelu(node.op_type, inputs)]
         if not any(isinstance(each, Traced) for each in inputs):
             return self._evaluate(node, inputs)
         x, *constants = inputs
@@ -69,11 +77,11 @@ class OnnxSource:
             return self._evaluate(node, [x.gain])
         only_moves = not any(isinstance(each, Traced) for each in constants)
         options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        repeats = node.op_type == "Resize" and options.get("mode", b"nearest") == b"nearest"
-        if only_moves and (node.op_type in (*MOVES, "Split") or repeats):
-            numbers = np.arange(x.columns.size, dtype=np.float64).reshape(x.shape)
-            places = [each.round().astype(np.intp) for each in self._evaluate(node, [numbers, *constants])]
-            return [x.view(lambda cells, at=at: cells.ravel()[at]) for at in places]
+        resizing = options.get("mode", b"nearest") if node.op_type == "Resize" else None
+        if only_moves and (node.op_type in (*MOVES, "Split") or resizing == b"nearest"):
+            return list(x.moved(lambda cells: self._evaluate(node, [cells, *constants])))
+        if only_moves and resizing == b"linear":
+            return [x.interpolated(lambda cells: self._evaluate(node, [cells, *constants])[0])]
         if not only_moves and node.op_type not in ("Add", "Sub", "Mul", "Div", "Pow", "Concat"):
             raise UnsupportedError(f"a {node.op_type} of two computed values")
         return [_operator(node.op_type, inputs, options)]
@@ -90,16 +98,21 @@ class OnnxSource:
         )
 
 
-def _operator(kind: str, inputs: list[Any], options: dict[str, Any]) -> Traced:
+def _rest_of_gelu(kind: str, inputs: list[Any]) -> _HalfGelu | Traced:
+    half, other = (inputs[0], inputs[-1]) if isinstance(inputs[0], _HalfGelu) else (inputs[-1], inputs[0])
+    if kind == "Add" and isinstance(other, np.ndarray) and (other == 1).all():
+        return half
+    if kind != "Mul" or not isinstance(other, Traced) or other.signal != half.x.signal:
+        raise UnsupportedError("an Erf that is no part of a GELU")
+    return half.x.activation("gelu").scaled(2 * other.gain / half.x.gain)
+
+
+def _operator(kind: str, inputs: list[Any], options: dict[str, Any]) -> _HalfGelu | Traced:
     optional: list[Any] = [None] * 4
     x, first, second, third, fourth = (inputs + optional)[:5]
     match kind:
         case "Add" | "Sub" | "Mul" | "Div" | "Pow":
             return arithmetic(kind.lower(), x, first)
-        case "Neg":
-            return x.scaled(-1)
-        case "Abs":
-            return absolute(x)
         case "Concat":
             return concatenate(inputs, options["axis"])
         case "Reshape":
@@ -132,8 +145,18 @@ def _operator(kind: str, inputs: list[Any], options: dict[str, Any]) -> Traced:
             return x.across("softmax" if kind == "Softmax" else "log_softmax", options.get("axis", -1))
         case "LeakyRelu":
             return x.leaky_relu(options.get("alpha", 0.01))
-        case _ if kind in ACTIVATIONS:
-            return x.activation(kind.lower())
+        case "PRelu":
+            return prelu(x, first)
+        case "Elu":
+            return elu(x, options.get("alpha", 1.0))
+        case "Clip":
+            return clip(x, options.get("min", first), options.get("max", second))
+        case "HardSigmoid":
+            return hard_sigmoid(x, options.get("alpha", 0.2), options.get("beta", 0.5))
+        case "Erf":
+            return _HalfGelu(x.scaled(np.sqrt(2)))
+        case _ if kind.lower() in PLAIN:
+            return PLAIN[kind.lower()](x)
         case "Cast" if options["to"] in FLOAT_TYPES:
             return x
         case "Dropout":

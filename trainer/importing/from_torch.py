@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
-from torch.nn.utils import parametrize
 
 from converters.graph import LEAKY_SLOPE
 from firmware_bridge.arrays import Floats
 from firmware_bridge.errors import SpanwatchError
-from trainer.core.network import ACTIVATIONS
-from trainer.importing.traced import Traced, UnsupportedError, absolute, arithmetic, concatenate, named
+from trainer.importing.activations import PLAIN, clip, elu, prelu
+from trainer.importing.traced import Traced, UnsupportedError, arithmetic, concatenate, named
 
 ACTIVATION_MODULES: dict[str, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -34,27 +33,19 @@ NO_EFFECT = (
     "alphadropout",
     "identity",
     "float",
+    "to",
+    "type_as",
     "contiguous",
     "clone",
     "detach",
 )
 ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "truediv": "div", "pow": "pow"}
 REDUCTIONS = {"mean": "average", "sum": "sum", "amax": "max", "max": "max"}
-# These only move or repeat cells, so torch itself is asked where each one goes.
+# These only move or repeat cells.
 MOVES = (
-    *(
-        "flatten",
-        "unflatten",
-        "squeeze",
-        "unsqueeze",
-        "transpose",
-        "swapaxes",
-        "permute",
-        "movedim",
-        "getitem",
-    ),
-    *("expand", "repeat", "repeat_interleave", "flip", "narrow", "select", "chunk", "split", "unbind"),
-    *("reflectionpad1d", "replicationpad1d", "circularpad1d"),
+    *("flatten", "unflatten", "squeeze", "unsqueeze", "transpose", "swapaxes", "permute", "movedim"),
+    *("getitem", "expand", "repeat", "repeat_interleave", "flip", "narrow", "select"),
+    *("chunk", "split", "unbind", "reflectionpad1d", "replicationpad1d", "circularpad1d"),
 )
 PADDING_MODES = {"zeros": "constant", "replicate": "edge", "circular": "wrap"}
 POOLS: dict[str, type[nn.Module]] = {
@@ -63,26 +54,46 @@ POOLS: dict[str, type[nn.Module]] = {
     "adaptive_max_pool1d": nn.AdaptiveMaxPool1d,
     "max_pool1d": nn.MaxPool1d,
 }
+LAYERS = "torch.nn.modules"
+AS_ONNX = "Export it with torch.onnx.export, and convert that file."
 
 
 class TorchSource:
     def __init__(self, module: nn.Module) -> None:
-        self.module = copy.deepcopy(module).cpu().float().eval()
+        if isinstance(module, torch.jit.ScriptModule):
+            raise SpanwatchError(f"a TorchScript module cannot be converted. {AS_ONNX}")
+        self.module = _copied(module).cpu().float().eval()
 
     @torch.no_grad()
     def rebuild(self, x: Traced) -> dict[str, Traced]:
         # A bare layer is traced into its tensors unless something holds it.
         holder = nn.Sequential(self.module)
         try:
-            traced = fx.symbolic_trace(holder)
+            traced = fx.GraphModule(holder, _Tracer().trace(holder))
         except Exception as error:  # the user's forward may raise anything
-            raise UnsupportedError(f"a forward() that torch.fx cannot trace ({error})") from error
+            raise SpanwatchError(
+                f"torch.fx cannot trace this model's forward() ({error}). {AS_ONNX}"
+            ) from error
         return named(_Rebuilder(traced).run(x), Traced)
 
     @torch.no_grad()
     def predict(self, inputs: Floats) -> dict[str, Floats]:
         outputs = named(self.module(torch.tensor(inputs, dtype=torch.float32)), Tensor)
         return {name: values.double().numpy().reshape(len(inputs), -1) for name, values in outputs.items()}
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    """`weight_norm` leaves a computed weight on its layer, which cannot be copied while it has a gradient."""
+    computed = [
+        each for layer in module.modules() for each in vars(layer).values() if isinstance(each, Tensor)
+    ]
+    return copy.deepcopy(module, {id(each): each.detach().clone() for each in computed})
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        """A subclass that keeps its layer's `forward`, such as one that only sets defaults, is that layer."""
+        return type(m).forward.__module__.startswith("torch.nn.") and not isinstance(m, nn.Sequential)
 
 
 class _Maxima(NamedTuple):
@@ -99,6 +110,17 @@ class _Rebuilder(fx.Interpreter):
         super().__init__(traced)
         self.extra_traceback = False
 
+    def run_node(self, n: fx.Node) -> Any:
+        """Whoever reads a tensor after a call that works in place sees the change."""
+        result = super().run_node(n)
+        called = self.fetch_attr(str(n.target)) if n.op == "call_module" else None
+        name = "" if called else getattr(n.target, "__name__", str(n.target))
+        is_marked = n.kwargs.get("inplace") or getattr(called, "inplace", False)
+        in_place = is_marked or (name.endswith("_") and not name.endswith("__"))
+        if in_place and n.all_input_nodes and isinstance(before := self.env[n.all_input_nodes[0]], Traced):
+            self.env.update({node: result for node, value in self.env.items() if value is before})
+        return result
+
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
         if not _holds_traced(args):
             return super().call_module(target, args, kwargs)
@@ -108,7 +130,10 @@ class _Rebuilder(fx.Interpreter):
         picks = target.__name__ in ("getitem", "getattr") and isinstance(args[0], tuple | list)
         if picks or not _holds_traced([*args, *kwargs.values()]):
             return super().call_function(target, args, kwargs)
-        return _function(target.__name__, target, args, kwargs)
+        if not args:
+            first, *others = kwargs
+            args, kwargs = [kwargs[first]], {key: kwargs[key] for key in others}
+        return _function(target.__name__.rstrip("_"), target, args, kwargs)
 
     def call_method(self, target: Any, args: Any, kwargs: Any) -> Any:
         if not _holds_traced(args):
@@ -129,25 +154,19 @@ def _one(setting: Any) -> int:
 
 
 def _module(module: Any, x: Traced) -> Any:
-    kind = parametrize.type_before_parametrizations(module).__name__
+    kind = next(each for each in type(module).__mro__ if each.__module__.startswith(LAYERS)).__name__
     weight, bias = (_array(getattr(module, name, None)) for name in ("weight", "bias"))
     match module:
         case nn.Linear():
             return x.dense(weight, bias)
         case nn.Conv1d():
-            padding = _conv_padding(module.padding, module.dilation[0] * (module.kernel_size[0] - 1))
-            x = x.pad([(0, 0), (0, 0), padding], PADDING_MODES.get(module.padding_mode, module.padding_mode))
-            return (
-                x.swapped()
-                .conv(weight.transpose(0, 2, 1), bias, module.stride[0], module.dilation[0])
-                .swapped()
-            )
+            return _conv(x, weight, bias, module.stride, module.padding, module.dilation, module.padding_mode)
         case nn.ConvTranspose1d() if module.groups == 1:
             steps = module(torch.zeros(x.shape)).shape[2]
             settings = (module.stride[0], module.dilation[0], _one(module.padding), steps)
             return x.swapped().transposed_conv(weight.transpose(1, 2, 0), bias, *settings).swapped()
         case nn.MaxPool1d() | nn.AvgPool1d() | nn.AdaptiveAvgPool1d() | nn.AdaptiveMaxPool1d():
-            return _pool(module, x.swapped()).swapped()
+            return _pool(module, kind, x.swapped()).swapped()
         case nn.BatchNorm1d() if module.track_running_stats:
             last = x.swapped() if len(x.shape) == 3 else x
             last = last.normalised(_array(module.running_mean), _array(module.running_var), module.eps)
@@ -156,34 +175,41 @@ def _module(module: Any, x: Traced) -> Any:
             return x.across("layer_norm", range(-len(module.normalized_shape), 0)).scaled(weight, bias)
         case nn.LeakyReLU():
             return x.leaky_relu(module.negative_slope)
+        case nn.PReLU():
+            return prelu(x, weight.reshape(-1, *[1] * (len(x.shape) - 2)))
+        case nn.ELU():
+            return elu(x, module.alpha)
+        case nn.Hardtanh():
+            return clip(x, module.min_val, module.max_val)
+        case nn.GLU():
+            return _function("glu", module, [x, module.dim], {})
         case nn.Softmax() | nn.LogSoftmax():
             return x.across("softmax" if kind == "Softmax" else "log_softmax", module.dim or 1)
         case nn.ConstantPad1d():
             return _pad(x, module.padding, value=module.value)
-        case nn.Upsample() if module.mode.startswith("nearest"):
-            return _moved(x, module)
-    if kind.lower() in (*ACTIVATIONS, *NO_EFFECT, *MOVES):
+        case nn.Upsample():
+            return _resized(x, module.mode, module)
+    if kind.lower() in (*PLAIN, *NO_EFFECT, *MOVES):
         return _function(kind.lower(), module, [x], {})
     raise UnsupportedError(f"the layer {kind}")
 
 
-def _conv_padding(padding: Any, overhang: int) -> tuple[int, int]:
-    if padding == "same":
-        return overhang // 2, overhang - overhang // 2
-    return (0, 0) if padding == "valid" else (_one(padding), _one(padding))
+def _conv(
+    x: Traced, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, mode: str = "zeros"
+) -> Traced:
+    overhang = _one(dilation) * (weight.shape[2] - 1)
+    named_paddings = {"same": (overhang // 2, overhang - overhang // 2), "valid": (0, 0)}
+    ends = named_paddings[padding] if isinstance(padding, str) else (_one(padding), _one(padding))
+    x = x.pad([(0, 0), (0, 0), ends], PADDING_MODES.get(mode, mode))
+    return x.swapped().conv(weight.transpose(0, 2, 1), bias, _one(stride), _one(dilation)).swapped()
 
 
-def _pool(module: Any, x: Traced) -> Traced:
-    name = type(module).__name__
+def _pool(module: Any, name: str, x: Traced) -> Traced:
     kind = "max" if "Max" in name else "average"
     if getattr(module, "return_indices", False) or _one(getattr(module, "dilation", 1)) > 1:
         raise UnsupportedError(f"a {name} with dilation or return_indices")
     if name.startswith("Adaptive"):
-        steps = _one(module.output_size)
-        kernel, spare = divmod(x.shape[1], steps)
-        if spare:
-            raise UnsupportedError(f"an {name} from {x.shape[1]} steps to {steps}, which do not divide them")
-        return x.pool(kind, kernel, kernel)
+        return x.adaptive_pool(kind, _one(module.output_size))
     kernel, stride, padding = map(
         _one, (module.kernel_size, module.stride or module.kernel_size, module.padding)
     )
@@ -202,12 +228,12 @@ def _pad(x: Traced, pad: Any, mode: str = "constant", value: float | None = None
     return x.pad(widths, PADDING_MODES.get(mode, mode), value or 0.0)
 
 
-def _moved(x: Traced, move: Callable[[Tensor], Any]) -> Any:
-    def picked(places: Tensor) -> Traced:
-        return x.view(lambda cells: cells.ravel()[places.long().numpy()])
-
-    places = move(torch.arange(x.columns.size, dtype=torch.float64).reshape(x.shape))
-    return picked(places) if isinstance(places, Tensor) else tuple(map(picked, places))
+def _resized(x: Traced, mode: str, resize: Callable[[Tensor], Tensor]) -> Traced:
+    if mode.startswith("nearest"):
+        return x.moved(lambda cells: resize(torch.tensor(cells)))
+    if mode != "linear":
+        raise UnsupportedError(f'an interpolation with mode="{mode}"')
+    return x.interpolated(lambda cells: resize(torch.tensor(cells)))
 
 
 def _function(name: str, call: Callable[..., Any], arguments: Any, options: Any) -> Any:
@@ -219,8 +245,8 @@ def _function(name: str, call: Callable[..., Any], arguments: Any, options: Any)
     match name:
         case "size":
             return x.shape if given(0, "dim") is None else x.shape[given(0, "dim")]
-        case "getattr" if others == ["shape"]:
-            return x.shape
+        case "getattr" if others[0] in ("shape", "dtype", "device"):
+            return getattr(torch.zeros(x.shape), others[0])
         case "view" | "reshape":
             return x.reshape(np.ravel(others or options["shape"]).tolist())
         case "view_as" | "reshape_as":
@@ -233,18 +259,29 @@ def _function(name: str, call: Callable[..., Any], arguments: Any, options: Any)
             return x.across(name, given(0, "dim") or 1)
         case "cat" | "concat" | "concatenate":
             return concatenate(x, given(0, "dim", options.get("axis", 0)))
-        case "square":
-            return arithmetic("mul", x, x)
-        case "abs":
-            return absolute(x)
-        case "neg":
-            return x.scaled(-1)
+        case "stack":
+            axis = given(0, "dim", 0) % (len(x[0].shape) + 1)
+            return concatenate([each.view(lambda cells: np.expand_dims(cells, axis)) for each in x], axis)
+        case "elu":
+            return elu(x, given(0, "alpha", 1.0))
+        case "clamp" | "clip" if not _holds_traced(others):
+            return clip(x, given(0, "min"), given(1, "max"))
+        case "hardtanh":
+            return clip(x, given(0, "min_val", -1.0), given(1, "max_val", 1.0))
+        case "glu":
+            values, gates = x.moved(lambda cells: np.split(cells, 2, given(0, "dim", -1)))
+            return arithmetic("mul", values, gates.activation("sigmoid"))
+        case "conv1d" if not _holds_traced(others):
+            settings = (given(2, "stride", 1), given(3, "padding", 0), given(4, "dilation", 1))
+            return _conv(x, given(0, "weight"), given(1, "bias"), *settings)
+        case "matmul" | "mm" if not _holds_traced(others) and others[0].ndim == 2:
+            return x.dense(given(0, "other").T, None)
         case "pad":
             return _pad(x, *others, **options)
         case "linear" if not _holds_traced(others):
             return x.dense(given(0, "weight"), given(1, "bias"))
-        case "interpolate" if given(2, "mode", "nearest").startswith("nearest"):
-            return _moved(x, lambda cells: call(cells, *others, **options))
+        case "interpolate":
+            return _resized(x, given(2, "mode", "nearest"), lambda cells: call(cells, *others, **options))
         case _ if name in POOLS:
             return _module(POOLS[name](*others, **options), x)
         case _ if name in REDUCTIONS and not _holds_traced(others):
@@ -252,11 +289,11 @@ def _function(name: str, call: Callable[..., Any], arguments: Any, options: Any)
             result = x.reduce(REDUCTIONS[name], axes, given(1, "keepdim", False))
             return _Maxima(result) if name == "max" else result
         case _ if name in MOVES and not _holds_traced(others):
-            return _moved(x, lambda cells: call(cells, *others, **options))
-        case _ if name in ARITHMETIC and len(others) == 1:
+            return x.moved(lambda cells: call(torch.tensor(cells), *others, **options))
+        case _ if name in ARITHMETIC and len(others) == 1 and not options:
             return arithmetic(ARITHMETIC[name], _array(x), _array(others[0]))
-        case _ if name in ACTIVATIONS:
-            return x.activation(name)
+        case _ if name in PLAIN:
+            return PLAIN[name](x)
         case _ if name in NO_EFFECT:
             return x
     raise UnsupportedError(f"the call {name}()")

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from converters.graph import Sliding
 from firmware_bridge.arrays import Floats
 from firmware_bridge.errors import SpanwatchError
-from trainer.core.network import ACTIVATIONS, Network, Signal
+from trainer.core.network import Network, Signal
 
 Output = TypeVar("Output")
 Axes = int | Sequence[int]
@@ -28,8 +28,8 @@ class UnsupportedError(SpanwatchError):
         self.what = what
         super().__init__(
             f"cannot convert {what}. A model may hold dense layers, 1-D convolutions, pooling, batch and "
-            "layer normalisation, dropout, reshaping, sums, products and concatenation, with these "
-            f"activations: {', '.join(ACTIVATIONS)}."
+            "layer normalisation, dropout, reshaping, sums, products, concatenation and the usual "
+            'activations. The guide "Convert or train your own network" lists them.'
         )
 
 
@@ -71,6 +71,18 @@ class Traced:
         """Moves, repeats or drops cells as `move` does to an array."""
         return replace(self, columns=move(self.columns), gain=move(self.gain), shift=move(self.shift))
 
+    def moved(self, move: Callable[[Floats], Any]) -> Any:
+        """Asks the model's own framework where each cell goes, by giving `move` the cells' numbers.
+
+        If that gives a tuple or a list of tensors, this gives a tuple.
+        """
+
+        def picked(places: ArrayLike) -> "Traced":
+            return self.view(lambda cells: cells.ravel()[np.rint(np.asarray(places)).astype(np.intp)])
+
+        places = move(np.arange(self.columns.size, dtype=np.float64).reshape(self.shape))
+        return tuple(map(picked, places)) if isinstance(places, tuple | list) else picked(places)
+
     def reshape(self, shape: Sequence[int]) -> "Traced":
         """The batch stays the first axis, whatever length the model gives it."""
         if -1 not in shape[1:] and np.prod(shape[1:]) != self.columns.size:
@@ -87,9 +99,13 @@ class Traced:
         return self.transpose((0, 2, 1))
 
     def pad(self, widths: Any, mode: Any = "constant", value: float = 0.0) -> "Traced":
-        """As `numpy.pad`."""
+        """As `numpy.pad`, but a negative width crops."""
         if np.min(widths) < 0:
-            raise UnsupportedError("a negative padding")
+            cuts = np.maximum(0, np.negative(widths))
+            kept = tuple(
+                slice(first, size - last) for (first, last), size in zip(cuts, self.shape, strict=True)
+            )
+            return self.view(lambda cells: cells[kept]).pad(cuts + widths, mode, value)
         if mode != "constant":
             return self.view(lambda cells: np.pad(cells, widths, mode))
         padded = self.view(lambda cells: np.pad(cells, widths))
@@ -207,6 +223,28 @@ class Traced:
         counts = np.minimum(starts + kernel, counted[1]) - np.maximum(starts, counted[0])
         return self._from(signal, -1, channels).scaled(kernel / counts[:, None])
 
+    def adaptive_pool(self, kind: str, steps: int) -> "Traced":
+        """Channels last. Where `steps` does not divide the sequence, the patches overlap as torch's do."""
+        length = self.shape[1]
+        if length % steps == 0:
+            return self.pool(kind, length // steps, length // steps)
+        starts, ends = np.arange(steps) * length // steps, -(-np.arange(1, steps + 1) * length // steps)
+        if kind == "average":
+            inside = (starts[:, None] <= np.arange(length)) & (np.arange(length) < ends[:, None])
+            return self.swapped().dense(inside / (ends - starts)[:, None], None).swapped()
+        kernel = int((ends - starts).max())
+        patches = np.minimum(starts[:, None] + np.arange(kernel), ends[:, None] - 1)
+        return self.view(lambda cells: cells[:, patches.ravel()]).pool(kind, kernel, kernel)
+
+    def interpolated(self, resize: Callable[[Floats], ArrayLike]) -> "Traced":
+        """Channels first. `resize` is the model's own linear interpolation, and is asked where it looks."""
+        steps = np.arange(self.shape[-1], dtype=np.float64)
+        places = np.asarray(resize(np.broadcast_to(steps, self.shape).copy())).reshape(self.shape[1], -1)[0]
+        parts, lefts = np.modf(places)
+        left = self.view(lambda cells: cells[..., lefts.astype(np.intp)])
+        right = self.view(lambda cells: cells[..., np.ceil(places).astype(np.intp)])
+        return arithmetic("add", left.scaled(1 - parts), right.scaled(parts))
+
     def same_padding(self, kernel: int, stride: int, dilation: int = 1) -> tuple[int, int]:
         sliding = Sliding(self.shape[2], kernel, stride, dilation).same(self.shape[1])
         return sliding.before, sliding.after
@@ -269,10 +307,6 @@ def arithmetic(name: str, left: Any, right: Any) -> Traced:
     if isinstance(other, Traced):
         return x._cell_by_cell([other], x.network.add if name == "add" else x.network.mul)
     return x.scaled(shift=other) if name == "add" else x.scaled(other)
-
-
-def absolute(x: Traced) -> Traced:
-    return x.leaky_relu(-1.0)
 
 
 def concatenate(parts: Sequence[Any], axis: int) -> Traced:

@@ -156,7 +156,7 @@ def _require_same_outputs(
         ):
             raise SpanwatchError(
                 f'cannot convert this model: rebuilt from its layers, its "{name}" is not the same. '
-                "A layer has an option that is not supported, such as an ELU's alpha."
+                "A layer has an option that is not supported, or a hook that changes its result."
             )
 
 

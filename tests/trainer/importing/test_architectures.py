@@ -146,7 +146,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:_
     ("make", "seed"), [(make, seed) for make, count in MAKERS.items() for seed in range(count)]
 )
 def test_the_rebuilt_network_is_the_original(make, seed):
-    model, samples = make(seed)
+    assert_rebuilt(*make(seed))
+
+
+def assert_rebuilt(model, samples):
     source, network = source_of(model), Network()
     x = Traced.of(network, network.input("x", samples[0].size), samples.shape[1:])
     network.output("y", source.rebuild(x)["output"].flat())
@@ -167,6 +170,81 @@ def test_every_file_of_the_bundle_follows_the_original(make, seed, tmp_path):
         assert np.abs(bundle.model(engine).predict(rows)["output"] - expected).mean() < 0.03 * np.ptp(
             expected
         )
+
+
+class Causal(nn.Conv1d):
+    def forward(self, x):
+        return super().forward(functional.pad(x, (4, -1)))
+
+
+class Norm(nn.BatchNorm1d):
+    pass
+
+
+class InPlace(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.relu = nn.Conv1d(4, 4, 1), nn.ReLU(inplace=True)
+
+    def forward(self, x):
+        y = self.conv(x.to(x.dtype))
+        y.add_(x)
+        self.relu(y)
+        return torch.stack([y.clamp(max=1), y], dim=-1).flatten(2) @ torch.ones(40, 3)
+
+
+def sloped(channels):
+    layer = nn.PReLU(channels)
+    layer.weight.data = torch.linspace(0.25, -0.5, channels)
+    return layer
+
+
+TORCH_LAYERS = {
+    "causal": lambda: Causal(4, 4, 3, 2),
+    "subclass": lambda: Norm(4),
+    "in-place": InPlace,
+    "prelu": lambda: sloped(4),
+    "elu": lambda: nn.ELU(0.5),
+    "linear-upsampling": lambda: nn.Upsample(scale_factor=2, mode="linear"),
+    "adaptive-average": lambda: nn.AdaptiveAvgPool1d(7),
+    "adaptive-max": lambda: nn.AdaptiveMaxPool1d(7),
+    "weight-norm": lambda: nn.utils.weight_norm(nn.Conv1d(4, 4, 3)),
+    "glu": lambda: nn.GLU(1),
+} | {name: getattr(nn, name) for name in ("ReLU6", "Hardtanh", "Hardswish", "Hardsigmoid", "SELU", "GELU")}
+SEQUENCES = 4 * np.random.default_rng(0).normal(size=(80, 4, 20))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", TORCH_LAYERS)
+def test_less_common_layers_are_rebuilt_from_torch_and_from_its_onnx_file(name):
+    models = [module := TORCH_LAYERS[name]().eval()]
+    if not name.startswith("adaptive"):  # ONNX has no such operator
+        example = (torch.tensor(SEQUENCES[:1]).float(),)
+        torch.onnx.export(module, example, file := io.BytesIO(), dynamo=False, opset_version=17)
+        models.append(onnx.load_from_string(file.getvalue()))
+    for model in models:
+        assert_rebuilt(model, SEQUENCES)
+
+
+def test_less_common_keras_layers_are_rebuilt():
+    keras = pytest.importorskip("keras")
+    layers, first = keras.layers, keras.Input((4, 20))
+    x = keras.ops.transpose(first, (0, 2, 1))[:, 2:, :3]
+    x = layers.Conv1D(4, 3, activation=layers.LeakyReLU(0.1))(-x)
+    x = layers.PReLU(keras.initializers.RandomUniform(seed=0), shared_axes=[1])(layers.Cropping1D((1, 2))(x))
+    x = layers.TimeDistributed(layers.Dense(4, "hard_swish"))(x)
+    x = layers.RepeatVector(2)(layers.Dense(5, "selu")(layers.Flatten()(x)))
+    assert_rebuilt(keras.Model(first, layers.ReLU(1.5, 0.1)(x)), SEQUENCES)
+
+
+def test_a_mean_that_repeats_its_sources_extreme_still_rounds_as_the_engines_do(tmp_path):
+    for seed in range(3):
+        torch.manual_seed(seed)
+        model = nn.Sequential(
+            nn.Conv1d(4, 8, 5), nn.Hardtanh(), nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(8, 3)
+        )
+        parity = convert_model(model, SEQUENCES + 9, tmp_path / "a.bundle").manifest.parity
+        assert min(each.within_one_step for each in parity.values()) >= 0.999
 
 
 @pytest.mark.parametrize(
