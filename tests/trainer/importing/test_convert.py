@@ -138,11 +138,18 @@ def test_a_row_that_saturates_the_network_is_flagged_though_each_input_is_in_ran
     assert [row["outside_domain"] for row in predicted_rows(bundle.path, table)] == ["0", "1"]
 
 
+def hooked():
+    """A layer whose result is changed where no tracing sees it."""
+    layer = nn.Tanh()
+    layer.register_forward_hook(lambda _layer, _inputs, result: 3 * result)
+    return layer
+
+
 def test_a_small_output_is_not_hidden_by_a_large_one(tmp_path):
     class Mixed(nn.Module):
         def __init__(self):
             super().__init__()
-            self.stem, self.bend = first_layer(2), nn.ELU(alpha=3)
+            self.stem, self.bend = first_layer(2), hooked()
 
         def forward(self, x):
             return torch.cat([1e4 * self.stem(x), self.bend(self.stem(x))], 1)
@@ -180,7 +187,7 @@ def test_what_cannot_be_converted_is_named(saved, tmp_path, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("layer", "message"), [(nn.PReLU(), "the layer PReLU"), (nn.ELU(alpha=3), "not the same")]
+    ("layer", "message"), [(nn.Softplus(), "the layer Softplus"), (hooked(), "not the same")]
 )
 def test_an_unsupported_layer_or_option_is_never_approximated(tmp_path, layer, message):
     with pytest.raises(SpanwatchError, match=message):
