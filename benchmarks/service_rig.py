@@ -1,5 +1,6 @@
 """One service under test: its own Mosquitto, a sensor node on MQTT or a pty, and a subscriber."""
 
+import ctypes
 import json
 import queue
 import re
@@ -50,7 +51,7 @@ class Stopwatch(Subscriber):
 class Rig:
     """`stack` closes what it opens."""
 
-    def __init__(self, who, case, folder, stack):
+    def __init__(self, who, case, folder, stack, program=None):
         folder = Path(folder) / who
         broker = stack.enter_context(Mosquitto(folder, BROKER_CONFIG))
         self._heard = stack.enter_context(Stopwatch(broker))
@@ -77,7 +78,7 @@ class Rig:
             list(map(encoders[case.form], split_block(block, case.block_rows, site.rate_hz)))
             for block in endless_windows(case.kind, case.channels, case.window)
         )
-        self._command = [*PROGRAMS[who], "run", site_file]
+        self._command = [*(program or PROGRAMS[who]), "run", site_file]
 
     @contextmanager
     def running(self):
@@ -93,12 +94,14 @@ class Rig:
             finally:
                 process.terminate()
 
-    def latency_s(self, pause_s):
+    def latency_s(self, pause_s, gap_s=0.0):
         """From sending a window's last block, once the others have been taken in, to its verdict."""
         *earlier, last = next(self._windows)
         for payload in earlier:
             self._send(payload)
-        time.sleep(pause_s + 3e-4 * len(earlier))
+            if gap_s:
+                time.sleep(gap_s)
+        time.sleep(pause_s + (0 if gap_s else 3e-4 * len(earlier)))
         sent_s = time.perf_counter()
         return self._deliver([last], 1) - sent_s
 
@@ -109,8 +112,10 @@ class Rig:
         return (self._deliver(payloads, windows) - sent_s) / windows
 
     def cpu_s(self):
-        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        """With the threads that have ended, such as those that waited for the disk."""
+        clock = ctypes.c_int()
+        assert ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)) == 0
+        return time.clock_gettime(clock.value)
 
     def memory_mib(self, field):
         return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
