@@ -22,7 +22,7 @@ class SimulatedLink:
 
     def __init__(self, site, monkeypatch):
         self.now_s, self.commits_s, self.acknowledged, self.sent = 0.0, [], 0, 0
-        self.most_held_back = 0
+        self.most_held_back, self.connections = 0, 1
         self.version, self.connected, self.has_room, self._answers = "5", True, True, []
         monkeypatch.setattr("time.monotonic", lambda: self.now_s)
         self.loop = event_loop.EventLoop()
@@ -59,6 +59,7 @@ class SimulatedLink:
             self.most_held_back = max(self.most_held_back, len(queue))
 
     def close(self):
+        assert "internal" not in self.runner.durable.faults.standing
         self.runner.durable.close()
         self.loop.__exit__()
 
