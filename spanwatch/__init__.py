@@ -97,6 +97,7 @@ if TYPE_CHECKING:
         from trainer.importing.convert import convert_model as convert_model
         from trainer.importing.for_site import convert_for_site as convert_for_site
         from trainer.importing.recordings import site_inputs as site_inputs
+        from trainer.member_table.inferred.train import train_inferred_member as train_inferred_member
         from trainer.member_table.train import train_member_table as train_member_table
         from trainer.rc_beam.train import train_rc_beam as train_rc_beam
         from trainer.reliability.train import train_reliability as train_reliability

@@ -97,6 +97,10 @@ class MemberConfig(msgspec.Struct):
     permanent_stress_mpa: float | None = None
     fy_mpa: float | None = None
     length_m: float | None = None
+    inferred_cov: float | None = None
+    """Of a member with no gauge: the error of its inferred stress."""
+    simulation_trained: bool = False
+    """Its stress is inferred by a model that learned from a simulation."""
 
 
 class StoreConfig(msgspec.Struct):

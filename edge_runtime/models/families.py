@@ -30,6 +30,7 @@ class ModelFamily(NamedTuple):
 
 RELIABILITY = "reliability"
 MEMBER_TABLE = "member-table"
+INFERRED_MEMBER = "inferred-member"
 DAMAGE = "damage"
 CFST = "cfst"
 ECC = "ecc"
@@ -42,6 +43,7 @@ SITE_NETWORK = "site-network"
 FAMILIES = {
     RELIABILITY: ModelFamily(Task.WINDOW_BETA, "train reliability"),
     MEMBER_TABLE: ModelFamily(Task.MEMBER_BETA, "train reliability"),
+    INFERRED_MEMBER: ModelFamily(Task.WINDOW_BETA, "train reliability", format_version=2),
     DAMAGE: ModelFamily(Task.DAMAGE_CLASS, "train damage"),
     CFST: ModelFamily(Task.STRENGTH, "train cfst"),
     ECC: ModelFamily(Task.STRENGTH, "train ecc"),

@@ -34,13 +34,20 @@ def _network_value(site: Site, table: Any, saved: Any) -> Method:
     return NetworkValue(site, table, saved)
 
 
+def _inferred_gauge(site: Site, table: Any, saved: Any) -> Method:
+    from edge_runtime.models.inferred.gauge import InferredGauge
+
+    return InferredGauge(site, table, saved)
+
+
 class Node:
     """Gives each check's answer, and leaves the state to its caller."""
 
     def __init__(self, site: Site, saved: NodeState | None, times_verdicts: bool = True) -> None:
         """`site` is the node's view."""
         self.site, self.name = site, site.node
-        self.windower, self.silence = Windower(site, {"model": _network_value}), SilenceWatch(site)
+        self.windower = Windower(site, {"model": _network_value, "inferred": _inferred_gauge})
+        self.silence = SilenceWatch(site)
         notes = self.windower.restore(saved.windower) if saved else []
         self.restore_notes = [on_node(site, note) for note in notes]
         per_base = [1 / channel.base_per_unit for channel in site.all_channels]

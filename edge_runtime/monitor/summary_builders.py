@@ -44,6 +44,8 @@ def site_config(site: Site, nodes: Sequence[Node], since: str | None) -> Config:
             each.permanent_stress_mpa,
             each.fy_mpa,
             each.length_m,
+            each.stand_in.peak_cov if each.stand_in else None,
+            bool(each.stand_in and each.stand_in.simulation_trained),
         )
         for each in site.members
     }

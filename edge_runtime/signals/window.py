@@ -75,7 +75,8 @@ class Window:
         """The lowest and highest values that were rejected, yet that a structure could have given.
 
         NaN if there is none. It holds only for channels with the SPIKE bit. It is NaN while samples
-        are arriving, since the next one may yet bear them out.
+        are arriving, since the next one may yet bear them out. On an inferred member's channel, it is how
+        far the strain may have gone.
         """
         self.length = size
         """Columns in use; under the size only in a stream's last window."""

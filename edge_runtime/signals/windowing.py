@@ -85,7 +85,7 @@ class Windower:
         self._gate = QualityGate(site, self.window, self._glimpse)
         self._buffer = self._gate.buffer
         self._aside: QualityGate | None = None
-        self._deriver = Deriver(site, more_methods or {}) if site.derived else None
+        self._deriver = Deriver(site, more_methods or {}) if site.derived_channels else None
         self._grid = _Grid(self._new_timing())
         self.sequence = Sequence(site)
         self._layout = msgspec.json.encode((site.rate_hz, site.window, site.hop, _calibrations(site)))

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from edge_runtime.site.inferred import Inferred, read_inferred
 from edge_runtime.site.sn_curves import SnCurve, named_curve
 from edge_runtime.site.stated_curve import StatedCurve
 from firmware_bridge.errors import SpanwatchError
@@ -106,7 +107,10 @@ class Member(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     name: str
     code: str
-    strain: str | list[str]
+    strain: str | list[str] = []
+    inferred: Path | None = None
+    stand_in: Inferred | None = msgspec.field(default=None, name="_stand_in")
+    """The channel that the `inferred` bundle gives."""
     e_mpa: float = math.nan
     """Left out, it becomes the code's value for steel."""
     stress_factor: float = 1.0
@@ -202,7 +206,14 @@ class Member(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def gauges(self) -> tuple[str, ...]:
         """The names of its strain channels."""
+        if self.stand_in:
+            return (self.stand_in.name,)
         return (self.strain,) if isinstance(self.strain, str) else tuple(self.strain)
+
+    @property
+    def load_cov(self) -> float:
+        """`live_cov`, widened by the error of an inferred strain."""
+        return math.hypot(self.live_cov, self.stand_in.peak_cov) if self.stand_in else self.live_cov
 
     @property
     def mpa_per_microstrain(self) -> float:
@@ -267,6 +278,18 @@ class Member(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             self._require("fu_mpa", "net_area_mm2")
 
     def _check_gauges(self) -> None:
+        if bool(self.strain) == bool(self.inferred):
+            raise SpanwatchError(
+                "give strain or inferred, not both: an inferred member has no gauge."
+                if self.strain
+                else "strain is missing. A member with no gauge names a bundle as inferred instead."
+            )
+        if self.inferred and self.action == "combined":
+            raise SpanwatchError(
+                'action "combined" needs gauges: inferred gives the strain of only one point.'
+            )
+        if self.inferred and not self.stand_in:
+            self.stand_in = read_inferred(self.name, self.inferred)
         count = len(self.gauges)
         if len(set(self.gauges)) < count:
             raise SpanwatchError("strain names a channel twice.")

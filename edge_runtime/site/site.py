@@ -14,7 +14,7 @@ from typing import Literal
 import msgspec
 
 from edge_runtime.site.channel import Channel
-from edge_runtime.site.derived import MAX_DERIVED, DerivedChannel, DerivedTable, derived_channels
+from edge_runtime.site.derived import MAX_DERIVED, Derived, DerivedChannel, DerivedTable, derived_channels
 from edge_runtime.site.health import HealthSettings, Scenario, Twin
 from edge_runtime.site.limit import MAX_LIMITS, Limit
 from edge_runtime.site.links import Input, Output, ServiceSettings
@@ -147,6 +147,11 @@ class Site(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """The rows of a window: the measured channels, which are a frame's columns, and then the derived."""
         return [*self.channels, *self.derived_channels]
 
+    @property
+    def derived_tables(self) -> list[Derived]:
+        """The `derived` tables, and the stand-in for the gauge of each inferred member."""
+        return [*self.derived, *(member.stand_in for member in self.members if member.stand_in)]
+
     def channel(self, name: str) -> Channel:
         """The measured or derived channel with this `name`."""
         return self.all_channels[self.channel_index(name)]
@@ -244,7 +249,7 @@ class Site(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 hint = did_you_mean(channel.node, names) if names else " Add a [[node]] table for it."
                 raise SpanwatchError(f'{place}: node: there is no node "{channel.node}".{hint}')
             self._node_of(f"{place}: temperature", [channel.name, channel.temperature])
-        for table in self.derived:
+        for table in self.derived_tables:
             self._node_of(f'derived "{table.name}": inputs', table.inputs)
         used = {channel.node for channel in self.channels}
         for name in names:
@@ -336,10 +341,18 @@ class Site(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def _check_derived(self) -> None:
         if len(self.derived) > MAX_DERIVED:
             raise SpanwatchError(f"a site has at most {MAX_DERIVED} [[derived]] tables")
-        _refuse_repeats("derived", [table.name for table in self.derived])
-        for name in {table.name for table in self.derived} & {channel.name for channel in self.channels}:
+        _refuse_repeats("member", [member.name for member in self.members])
+        tables, measured = self.derived_tables, {channel.name for channel in self.channels}
+        _refuse_repeats("derived", [table.name for table in tables])
+        for name in {table.name for table in tables} & measured:
             raise SpanwatchError(f'derived "{name}": name: a [[channel]] has the same one')
-        self.derived_channels = derived_channels(self.derived, self.channels)
+        for member in self.members:
+            for name in set(member.stand_in.inputs if member.stand_in else ()) - measured:
+                raise SpanwatchError(
+                    f'member "{member.name}": inferred: its bundle takes the channel "{name}", which the '
+                    "site lacks. Train it again, with the channels that stay in --channels"
+                )
+        self.derived_channels = derived_channels(tables, self.channels)
 
     def _check_limits(self) -> None:
         if len(self.limits) > MAX_LIMITS:
@@ -350,7 +363,6 @@ class Site(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def _check_members(self) -> None:
         if len(self.members) > MAX_MEMBERS:
             raise SpanwatchError(f"a site has at most {MAX_MEMBERS} [[member]] tables")
-        _refuse_repeats("member", [member.name for member in self.members])
         _refuse_repeats("scenario", [scenario.name for scenario in self.scenarios])
         for member in self.members:
             place = f'member "{member.name}"'
@@ -358,7 +370,7 @@ class Site(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 self._require_kind(f"{place}: strain", gauge, "strain")
                 channel = self.channel(gauge)
                 methods = channel.methods if isinstance(channel, DerivedChannel) else frozenset()
-                if lossy := methods - {"sum", "rosette"}:
+                if not member.inferred and (lossy := methods - {"sum", "rosette"}):
                     raise SpanwatchError(
                         f'{place}: strain: "{gauge}" comes of method "{min(lossy)}", which may leave out '
                         'part of a load. Use a gauge, a "sum" or a "rosette"'

@@ -12,6 +12,8 @@ _NOT_SETTINGS = {"name", "path", "state_dir", "input", "output", "service", "cha
 _RATED_PREFIXES = (
     "code",
     "strain",
+    "inferred",
+    "stand_in",
     "e_mpa",
     "stress_",
     "action",

@@ -6,13 +6,9 @@ from typing import Any
 import click
 
 from firmware_bridge.extras import needs_extra
-from spanwatch.cli.table_options import EXISTING_FILE, NEW_FILE, finish
+from spanwatch.cli.table_options import EXISTING_FILE, NEW_FILE, comma_separated, finish
 
 EXISTING = click.Path(exists=True, path_type=Path)
-
-
-def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",")]
 
 
 @click.command("convert")
@@ -32,11 +28,13 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
     type=click.Choice(["samples", "spectrum", "features"]),
     help="What the model reads of a window.",
 )
-@click.option("--channels", metavar="A,B,...", callback=_names, help="Default: all that are not slow.")
+@click.option(
+    "--channels", metavar="A,B,...", callback=comma_separated, help="Default: all that are not slow."
+)
 @click.option(
     "--classes",
     metavar="A,B,...",
-    callback=_names,
+    callback=comma_separated,
     help="For a damage classifier: its classes, healthy first.",
 )
 @click.option(

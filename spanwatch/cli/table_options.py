@@ -92,6 +92,10 @@ def say(text: str) -> None:
     click.echo(text, err=True)
 
 
+def comma_separated(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
 def finish(report: "Report", out: Path) -> None:
     with needs_extra("train"):
         from spanwatch.pages.report import write_report

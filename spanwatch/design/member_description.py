@@ -57,6 +57,8 @@ def _describe(member: Member, target_beta: float) -> MemberDescription:
         description.fatigue_cut_off_mpa = curve.cut_off_mpa
     unseen = np.array(["major", "minor"])[~probe.measured[1:]]
     description.not_checked += [f"live {axis}-axis bending" for axis in unseen]
+    if member.stand_in and not member.stand_in.sees_standing_loads:
+        description.not_checked.append("loads that crawl or stand still, which its sensors may miss")
     if member.code != "rated":
         _add_design_resistances(description, member)
     return description

@@ -1,5 +1,6 @@
 """The dual-head network for a table of members: its layers and its joint loss."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +14,7 @@ from edge_runtime.models.member_table.pipeline import Linear
 from firmware_bridge.arrays import Floats
 from trainer.core.loop import History, Recipe, fit
 from trainer.core.network import Network
-from trainer.core.optimisers import Batch
+from trainer.core.optimisers import Batch, Loss
 from trainer.dual_head.network import LIMIT_STATE_SLACK, Settings, hidden_layers, limit_state_penalty
 from trainer.member_table.dataset import Dataset
 from trainer.member_table.feature_selection import FeatureSelection
@@ -29,7 +30,7 @@ LOGIT_RANGE = (-12.0, 12.0)
 # An error far below these is not worth the network's effort.
 SMALLEST_SCALES = {"beta": 0.02, "capacity": 0.01}
 RIDGE = 1e-4
-
+Tensors = dict[str, Floats]
 
 DEFAULTS = Settings(
     batch_size=128, units=64, class_weight=0.1, regression_weight=1.0, limit_state_weight=0.5, steps=2000
@@ -52,14 +53,27 @@ def learn(train: Dataset, valid: Dataset, settings: Settings, progress: bool = F
     features, _ = pipeline.transform(train.members)
     details = Details(
         pipeline=pipeline,
-        trend=_linear_trend(features, labels),
+        trend=linear_trend(features, labels),
         target_beta=train.target_beta,
         windowing=train.windowing,
         units=train.units,
     )
-    tensors = _tensors(details, train)
-    network = _network(tensors, settings)
-    epochs = max(10, epochs_for(settings.steps, len(train), settings.batch_size))
+    tensors, loss = _tensors(details, train), partial(_joint_loss, settings)
+    network, history = fit_heads(tensors, _tensors(details, valid), SMALLEST_SCALES, loss, settings, progress)
+    return Learned(details, network, history, selection)
+
+
+def fit_heads(
+    train: Tensors,
+    valid: Tensors,
+    smallest_scales: Mapping[str, float],
+    loss: Loss,
+    settings: Settings,
+    progress: bool,
+) -> tuple[Network, History]:
+    """Trains a network from "features" to the head "safe", and to each regression in `smallest_scales`."""
+    network = _network(train, smallest_scales, settings)
+    epochs = max(10, epochs_for(settings.steps, len(train["features"]), settings.batch_size))
     recipe = Recipe(
         epochs=epochs,
         qat_epochs=max(2, epochs // 8),
@@ -69,8 +83,13 @@ def learn(train: Dataset, valid: Dataset, settings: Settings, progress: bool = F
         seed=settings.seed,
         progress=progress,
     )
-    history = fit(network, partial(_joint_loss, settings), tensors, _tensors(details, valid), recipe)
-    return Learned(details, network, history, selection)
+    return network, fit(network, loss, train, valid, recipe)
+
+
+def misfit(network: Network, name: str, error: Tensor) -> Tensor:
+    """Squared for ordinary errors, and linear for those of a clipped or mislabelled row."""
+    scaled = error / network.outputs[name].scale32
+    return functional.smooth_l1_loss(scaled, torch.zeros_like(scaled))
 
 
 def _labels(data: Dataset) -> Floats:
@@ -79,7 +98,7 @@ def _labels(data: Dataset) -> Floats:
     return np.column_stack([data.beta, np.log(data.capacity_mpa / data.members.numbers["fy_mpa"])])
 
 
-def _linear_trend(features: Floats, labels: Floats) -> Linear:
+def linear_trend(features: Floats, labels: Floats) -> Linear:
     """A ridge regression that the device runs in float, which leaves INT8 only a small correction."""
     design, solutions = np.column_stack([features, np.ones(len(features))]), []
     for label in labels.T:
@@ -90,7 +109,7 @@ def _linear_trend(features: Floats, labels: Floats) -> Linear:
     return Linear(weights, bias)
 
 
-def _tensors(details: Details, data: Dataset) -> dict[str, Floats]:
+def _tensors(details: Details, data: Dataset) -> Tensors:
     features, _ = details.pipeline.transform(data.members)
     trend = details.trend.apply(features)
     rest = _labels(data) - trend
@@ -111,36 +130,32 @@ def _tensors(details: Details, data: Dataset) -> dict[str, Floats]:
     return tensors
 
 
-def _network(tensors: dict[str, Floats], settings: Settings) -> Network:
+def _network(tensors: Tensors, smallest_scales: Mapping[str, float], settings: Settings) -> Network:
     features, network = tensors["features"], Network(settings.seed)
     low, high = features.min(axis=0), features.max(axis=0)
     half_range = np.where(high > low, (high - low) / 2, 1.0)
     scaled = network.input("features", features.shape[1], (high + low) / 2, half_range, (-1.2, 1.2))
     hidden = hidden_layers(network, scaled, settings)
-    network.output("safe", network.dense(hidden, 1), value_range=LOGIT_RANGE)
-    for name, smallest in SMALLEST_SCALES.items():
+    network.output("safe", network.dense(hidden, tensors["safe"].shape[1]), value_range=LOGIT_RANGE)
+    for name, smallest in smallest_scales.items():
         if name in tensors:
             scale = max(float(tensors[name].std()), smallest)
             reach = max(1.2 * float(np.abs(tensors[name]).max()) / scale, 1.0)
-            network.output(name, network.dense(hidden, 1), scale=scale, value_range=(-reach, reach))
+            head = network.dense(hidden, tensors[name].shape[1])
+            network.output(name, head, scale=scale, value_range=(-reach, reach))
     return network
 
 
 def _joint_loss(settings: Settings, network: Network, batch: Batch) -> dict[str, Tensor]:
-    def misfit(name: str, error: Tensor) -> Tensor:
-        # Squared for ordinary errors, and linear for those of a clipped or mislabelled row.
-        scaled = error / network.outputs[name].scale32
-        return settings.regression_weight * functional.smooth_l1_loss(scaled, torch.zeros_like(scaled))
-
     outputs = network(batch)
     wrong_side = functional.binary_cross_entropy_with_logits(outputs["safe"] + batch["logit"], batch["safe"])
     terms = {
         "class": settings.class_weight * wrong_side,
-        "beta": misfit("beta", outputs["beta"] - batch["beta"]),
+        "beta": settings.regression_weight * misfit(network, "beta", outputs["beta"] - batch["beta"]),
     }
     if "capacity" in outputs:
         log_error = (outputs["capacity"] - batch["capacity"]) * batch["has_capacity"]
         ratios = {state: batch[state] * torch.exp(log_error.clamp(max=5)) for state in LIMIT_RATIOS}
-        terms["capacity"] = misfit("capacity", log_error)
+        terms["capacity"] = settings.regression_weight * misfit(network, "capacity", log_error)
         terms["limit states"] = settings.limit_state_weight * limit_state_penalty(ratios)
     return terms

@@ -1,7 +1,7 @@
 """Where the samples can be read in two ways, a member is safe only if it passes in both.
 
-A slow offset may be drift rather than stress, a gauge may be wired the wrong way round, and a sample
-that the gate rejected may have been real.
+A slow offset may be drift rather than stress, a gauge may be wired the wrong way round, a sample
+that the gate rejected may have been real, and an inferred strain may fall short of the true one.
 """
 
 from functools import cached_property
@@ -32,12 +32,18 @@ _IF_REVERSED = (
 )
 _IF_REAL = "a rejected reading would have been an overload. Look at the capture, then run `spanwatch ack`"
 _IF_BEYOND = "a load passed the end of its gauge's range, and may have been an overload. Run `spanwatch ack`"
+_IF_UNDERSTATED = "it has no gauge, and it fails if the error of its inferred stress goes the wrong way"
+_UNFAMILIAR = "it has no gauge, and the other sensors show a load unlike any that its model was trained on"
+_IF_INFERRED = "it has no gauge, and a load may have overloaded it. Inspect it, then run `spanwatch ack`"
 
 
 class OtherReadings:
     def __init__(self, site: Site, days: DayCount, drift: DriftWatch, signs: SignsState) -> None:
         self._site, self._days, self._drift = site, days, drift
         self._gauges = [list(map(site.channel_index, member.gauges)) for member in site.members]
+        self._inferred = {
+            index: self._gauges[index][0] for index, member in enumerate(site.members) if member.inferred
+        }
         self.signs = {
             channel.name: signs[channel.name]
             for channel in site.all_channels
@@ -68,8 +74,11 @@ class OtherReadings:
         """`as_read` holds the window's own figures. What those already show is not said again."""
         findings = []
         if self._has_offset:
-            values, extremes = window.values - self._offset, window.extremes - self._offset.T
-            findings += self._failing(as_read, window, values, extremes, _WITHOUT_OFFSET)
+            values = window.values - self._offset if as_read.reads_samples else window.values
+            other = self._assess(self._strength, as_read, window, values, window.extremes - self._offset.T)
+            findings += self._failing(other, as_read, _WITHOUT_OFFSET)
+        if self._inferred:
+            findings += self._judge_inferred(window, as_read)
         if self._unsuspected.is_passed_by(window.extremes):
             findings += self._judge_reversed(window, as_read)
         if has_faults:
@@ -84,6 +93,31 @@ class OtherReadings:
     def _strength(self) -> StrengthAssessor:
         return StrengthAssessor(self._site)
 
+    @cached_property
+    def _gauged_strength(self) -> StrengthAssessor:
+        return StrengthAssessor(self._site, as_gauged=True)
+
+    def _judge_inferred(self, window: Window, as_read: StrengthAssessor) -> list[Finding]:
+        """It is safe only if a gauge would call it so at the bounds of which the safe head is sure."""
+        rows, extremes = list(self._inferred.values()), window.extremes.copy()
+        extremes[:, rows] = window.doubtful[:, rows]
+        other = self._assess(self._gauged_strength, as_read, window, window.values, extremes)
+        target, findings = self._site.target_beta, []
+        for index, row in self._inferred.items():
+            if np.isnan(extremes[1, row]) or as_read.dcr[index] > 1:
+                continue
+            name, passes = self._site.members[index].name, as_read.beta[index] >= target
+            if np.isnan(window.high[row]):
+                findings.append(Finding("strength", name, Severity.UNKNOWN, _UNFAMILIAR))
+            elif passes and (other.dcr[index] > 1 or other.beta[index] < target):
+                findings.append(Finding("strength", name, Severity.UNKNOWN, _IF_UNDERSTATED))
+            if other.dcr[index] > 1:
+                # The bounds lie far out, so they hold the site only if the estimate is near an overload too.
+                is_remote = passes or as_read.dcr[index] + other.dcr[index] < 2
+                severity = Severity.WARNING if is_remote else Severity.UNKNOWN
+                findings.append(Finding("strength", name, severity, _IF_INFERRED, Lasts.UNTIL_ACKNOWLEDGED))
+        return findings
+
     def _judge_reversed(self, window: Window, as_read: StrengthAssessor) -> list[Finding]:
         self.renew()  # Loads in the right direction may have come since.
         suspects = [
@@ -95,8 +129,10 @@ class OtherReadings:
             return []
         pairs = zip(self._site.members, self._gauges, strict=True)
         members = {member.name: gauges for member, gauges in pairs if set(gauges) <= set(suspects)}
-        mirrored = self._failing(as_read, window, -window.values, -window.extremes[::-1], _IF_REVERSED)
-        findings = [finding for finding in mirrored if finding.subject in members]
+        mirrored = self._assess(self._strength, as_read, window, -window.values, -window.extremes[::-1])
+        findings = [
+            each for each in self._failing(mirrored, as_read, _IF_REVERSED) if each.subject in members
+        ]
         for channel in (
             self._site.all_channels[gauge] for each in findings for gauge in members[each.subject]
         ):
@@ -109,32 +145,20 @@ class OtherReadings:
         for readings in doubtful[~np.isnan(doubtful).all(axis=1)]:
             values = np.where(np.isnan(window.values), readings[:, None], window.values)
             extremes = np.array([np.fmin(window.low, readings), np.fmax(window.high, readings)])
-            overloaded |= self._assess(as_read, window, values, extremes).dcr > 1
+            overloaded |= self._assess(self._strength, as_read, window, values, extremes).dcr > 1
         findings = []
         for index, (member, gauges) in enumerate(zip(self._site.members, self._gauges, strict=True)):
-            text = (
-                _IF_REAL
-                if overloaded[index]
-                else _IF_BEYOND
-                if (window.faults[gauges] & CLIPPED).any()
-                else ""
-            )
-            if text and not as_read.dcr[index] > 1:
+            is_clipped = (window.faults[gauges] & CLIPPED).any()
+            if (overloaded[index] or is_clipped) and not as_read.dcr[index] > 1:
+                text = _IF_REAL if overloaded[index] else _IF_BEYOND
                 findings.append(
                     Finding("strength", member.name, Severity.WARNING, text, Lasts.UNTIL_ACKNOWLEDGED)
                 )
         return findings
 
-    def _failing(
-        self,
-        as_read: StrengthAssessor,
-        window: Window,
-        values: NDArray[np.float64],
-        extremes: NDArray[np.float64],
-        text: str,
-    ) -> list[Finding]:
+    def _failing(self, other: StrengthAssessor, as_read: StrengthAssessor, text: str) -> list[Finding]:
         """What would have been an overload latches as one would."""
-        other, target = self._assess(as_read, window, values, extremes), self._site.target_beta
+        target = self._site.target_beta
         figures = (other.dcr.tolist(), as_read.dcr.tolist(), other.beta.tolist(), as_read.beta.tolist())
         findings = []
         for member, dcr, dcr_as_read, beta, beta_as_read in zip(self._site.members, *figures, strict=True):
@@ -146,12 +170,13 @@ class OtherReadings:
 
     def _assess(
         self,
+        strength: StrengthAssessor,
         as_read: StrengthAssessor,
         window: Window,
         values: NDArray[np.float64],
         extremes: NDArray[np.float64],
     ) -> StrengthAssessor:
-        other, strength = self._other, self._strength
+        other = self._other
         other.values, other.extremes[:], other.length = values, extremes, window.length
         if strength.resistance_factors.tolist() != as_read.resistance_factors.tolist():
             strength.set_resistance_factors(as_read.resistance_factors)

@@ -166,7 +166,7 @@ class OutlookTracker:
         betas = []
         for side in (0, 1, -1):
             mean = offsets + np.array([_largest(daily, days, side) for daily in directions])
-            cov = np.hypot(sd / np.maximum(mean, 1e-9), member.live_cov)
+            cov = np.hypot(sd / np.maximum(mean, 1e-9), member.load_cov)
             betas.append(self._assessor.beta_under(index, mean * member.mpa_per_microstrain, cov))
         return Interval(*betas)
 

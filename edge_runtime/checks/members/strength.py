@@ -27,8 +27,10 @@ PERMANENT, PERMANENT_SD, LIVE, LIVE_COV, TARGET = range(len(LOADS))
 class StrengthAssessor:
     """Its arrays and lists follow the site's members and are reused. Not thread-safe."""
 
-    def __init__(self, site: Site, use_network: bool = True) -> None:
+    def __init__(self, site: Site, use_network: bool = True, as_gauged: bool = False) -> None:
+        """`as_gauged` takes an inferred strain for a measured one, with no error of its own."""
         self.site = site
+        self._live_covs = [member.live_cov if as_gauged else member.load_cov for member in site.members]
         try:
             self.cases = [member_cases(member) for member in site.members]
         except SpanwatchError as error:
@@ -37,7 +39,7 @@ class StrengthAssessor:
         self._first_cases = np.cumsum([0, *counts])
         self._rows = [slice(*self._first_cases[i : i + 2].tolist()) for i in range(len(counts))]
         self.margins = Margins(np.zeros((sum(counts), WIDTH)), np.zeros((sum(counts), len(LOADS))))
-        self.margins.loads[:, LIVE_COV] = np.repeat([member.live_cov for member in site.members], counts)
+        self.margins.loads[:, LIVE_COV] = np.repeat(self._live_covs, counts)
         self.margins.loads[:, TARGET] = site.target_beta
 
         self.dcr, self.peak_stress_mpa, self.capacity_mpa = np.full((3, len(counts)), np.nan)
@@ -55,6 +57,11 @@ class StrengthAssessor:
         self._judge = self._new_judge(self._load_models() if use_network and counts else None)
         self.beta, self.pf, self.source = self._judge.beta, self._judge.pf, self._judge.source
         self.set_resistance_factors(self.resistance_factors)
+
+    @property
+    def reads_samples(self) -> bool:
+        """False if a window's extremes are all that it needs."""
+        return bool(self._combined or self._table)
 
     def assess(self, window: Window) -> None:
         """Fills every array. A member with no good sample gets NaN, and no source."""
@@ -114,8 +121,8 @@ class StrengthAssessor:
         return network
 
     def _new_judge(self, network: DualHead | None) -> Judge:
-        covs = np.reshape([(member.permanent_cov, member.live_cov) for member in self.site.members], (-1, 2))
-        in_domain = network.knows(*covs.T) if network else np.zeros(len(covs))
+        covs = np.array([[member.permanent_cov for member in self.site.members], self._live_covs])
+        in_domain = network.knows(*covs) if network else np.zeros(covs.shape[1])
         series = {index: interaction.solve for index, interaction in self._combined.items()}
         return Judge(self.margins, self._first_cases, in_domain, network, series)
 

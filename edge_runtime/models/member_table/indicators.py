@@ -14,6 +14,8 @@ OUTSTAND_BUCKLING = 0.384
 
 def indicators(columns: Mapping[str, Floats]) -> dict[str, Floats]:
     """Features for a network to choose from. They check nothing: the code checks are in `mechanics`."""
+    if "fy_mpa" not in columns:  # the rows are windows of other sensors, not members
+        return {}
     fy, stress = columns["fy_mpa"], columns["stress_mpa"]
     given: dict[str, Floats] = defaultdict(lambda: np.full(len(fy), np.nan), columns)
     e = given.get("e_mpa", DEFAULT_E_MPA)

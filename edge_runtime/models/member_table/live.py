@@ -103,7 +103,7 @@ class TableAssessor:
         return RecordAnalyser(windowing)
 
     def _is_like_the_table(self, member: Member) -> bool:
-        if member.action == "combined":
+        if member.action == "combined" or member.inferred:  # The table knows nothing of an inference's error.
             return False
         fixed = self._fixed_columns([member])
         # Mirrored, as it is whenever its own sense governs.

@@ -20,7 +20,7 @@ class Members:
     texts: dict[str, NDArray[np.str_]]
 
     def __len__(self) -> int:
-        return len(self.numbers["fy_mpa"])
+        return len(next(iter(self.numbers.values())))
 
     def take(self, rows: NDArray[np.intp]) -> "Members":
         return Members(

@@ -38,7 +38,7 @@ class Deriver:
     def restore(self, saved: DeriverState) -> None:
         """A channel whose table, inputs or windows have changed starts afresh."""
         site, methods = self._site, self._methods
-        tables = {table.name: table for table in site.derived}
+        tables = {table.name: table for table in site.derived_tables}
         self._steps: list[_Step] = []
         for channel in (each for each in site.derived_channels if each.method in methods):
             basis = [*channel.calibration, site.rate_hz, site.window, site.hop]

@@ -117,7 +117,7 @@ def test_a_small_run_writes_a_bundle_that_monitors_safely_and_a_full_report(tmp_
     ("options", "message"),
     [
         (["--folds", 1], "at least 2"),
-        (["--ignore", "id"], "need a TABLE"),
+        (["--ignore", "id"], "is for a TABLE"),
         (["--journal", "a.html"], "different files"),
     ],
 )

@@ -1,0 +1,1 @@
+"""A member with no gauge: its strain, window by window, from the other sensors of its node."""
