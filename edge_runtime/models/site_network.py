@@ -8,8 +8,7 @@ import numpy as np
 from edge_runtime.models.bundle import Bundle
 from edge_runtime.models.damage.classifier import Gate
 from edge_runtime.models.plain_data import from_plain
-from edge_runtime.models.window_inputs import Takes, log_power
-from edge_runtime.signals.spectrum import SpectralAnalyser
+from edge_runtime.models.window_inputs import InputMaker, Takes, log_power
 from edge_runtime.site.health import Scenario
 from edge_runtime.site.site import Site
 from firmware_bridge.arrays import Floats
@@ -45,20 +44,21 @@ def details_for_site(bundle: Bundle, site: Site, path: Path) -> Details:
     return details
 
 
-def signature(spectra: SpectralAnalyser) -> Floats:
+def signature(maker: InputMaker) -> Floats:
     """The shape of a window's spectra, whatever their size. It shows a change that the network is blind to.
 
     It holds each channel's central frequency, and each band's share of the power, as logarithms.
     """
-    weights = np.nan_to_num(spectra.density[:, 1:].astype(np.float64)) ** 2 + 1e-200
+    spectra = maker.spectra
+    weights = np.nan_to_num(spectra.density[maker.moving, 1:].astype(np.float64)) ** 2 + 1e-200
     centres = weights @ np.log(spectra.frequency_hz[1:]) / weights.sum(axis=1)
-    bands = log_power(spectra.band_powers).mean(axis=0)
+    bands = log_power(spectra.band_powers[maker.moving]).mean(axis=0)
     return np.concatenate([centres, bands - bands.mean()])
 
 
-def level(spectra: SpectralAnalyser) -> float:
+def level(maker: InputMaker) -> float:
     """How hard the structure moves: ln of the RMS, plus a constant."""
-    return float(np.log(10) / 2 * log_power(spectra.density.sum(axis=1)).mean())
+    return float(np.log(10) / 2 * log_power(maker.spectra.density[maker.moving].sum(axis=1)).mean())
 
 
 def gate_features(logits: Floats, signatures: Floats) -> Floats:

@@ -70,6 +70,9 @@ class InputMaker:
         self.takes = takes
         self.spectra = SpectralAnalyser(len(takes.channels), takes.window, takes.rate_hz, takes.band_edges_hz)
         """Holds the spectra of the last `inputs`, unless that needed none."""
+        moves = np.array([channel.kind != "temperature" for channel in takes.channels])
+        self.moving = np.flatnonzero(moves | ~moves.any())
+        """The rows whose spectra tell of the structure. A thermometer's shows only its last digit."""
         self._base_per_unit = np.array([[channel.base_per_unit] for channel in takes.channels])
 
     def inputs(self, rows: Floats, with_spectra: bool = False) -> Floats | None:

@@ -71,7 +71,7 @@ def site_inputs(
                 not window.faults[rows].any()
                 and (inputs := maker.inputs(values, with_spectra=True)) is not None
             ):
-                found.append((inputs, number, signature(maker.spectra), level(maker.spectra)))
+                found.append((inputs, number, signature(maker), level(maker)))
     if not found:
         raise SpanwatchError(
             f"the recordings hold no whole window of {site.window} samples without a fault. "

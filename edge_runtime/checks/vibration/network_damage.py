@@ -43,7 +43,7 @@ class NetworkJudge(DamageJudge):
         inputs = None if is_faulty else self._maker.inputs(window.values[self._rows], with_spectra=True)
         if inputs is None:
             state.obstacle = FAULTY
-        elif level(self._maker.spectra) < self._classes.quiet_level:
+        elif level(self._maker) < self._classes.quiet_level:
             state.obstacle = TOO_QUIET
         else:
             state.obstacle = None
@@ -51,7 +51,7 @@ class NetworkJudge(DamageJudge):
         return True
 
     def _decide(self, logits: np.ndarray) -> None:
-        features = gate_features(logits, signature(self._maker.spectra)[None])
+        features = gate_features(logits, signature(self._maker)[None])
         chances = softmax(logits / self._classes.softmax_temperature)
         classes, confidences = self._classes.gate.admit(features, chances)
         # Far from its training, a network may say anything, so the signature is also asked alone.

@@ -183,3 +183,16 @@ limit = [{{channel = "error", red = {red}}}]
         assert (verdict.channels["error"].mean, verdict.state) == (pytest.approx(error, rel=0.02), state)
     shaken[0][50:120, 0] = np.nan
     assert monitor(folder, text).feed(np.vstack([shaken[0]] * 2))[-1].state == "unknown"
+
+
+def test_a_thermometers_last_digit_has_no_part_in_what_looks_familiar(tmp_path):
+    site = Site.from_toml(
+        SITE.replace("},\n]", '},\n{name = "air", kind = "temperature", unit = "degC"}]', 1)
+    )
+    found = []
+    for noise_degc in (0.001, 0.05):
+        air = np.random.default_rng(0).normal(20, noise_degc, 4 * WINDOW)
+        np.save(tmp_path / "run.npy", np.column_stack([sway(12, 4), air]))
+        found.append(site_inputs(site, [tmp_path / "run.npy"]))
+    assert np.array_equal(found[0].signatures, found[1].signatures)
+    assert np.array_equal(found[0].levels, found[1].levels)
