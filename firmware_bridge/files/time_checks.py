@@ -92,7 +92,7 @@ def _mend_strays(times_s: NDArray[np.float64], opens_file: bool, ends_file: bool
         for right in (jump + 1 for jump in jumps[place + 1 : place + 5]):
             span_s, due_s = known_s[right] - known_s[left], (rows[right] - rows[left]) * step_s
             is_back_on_time = abs(span_s - due_s) <= 1.5 * cadence.long_step_s + 0.01 * due_s
-            is_lone = right == left + 2 and span_s > 0 > steps_s[left] * steps_s[left + 1]
+            is_lone = right == left + 2 and span_s > 0 > steps_s[left : left + 2].min()
             if is_back_on_time or is_lone:
                 between = rows[left + 1 : right]
                 times_s[between] = known_s[left] + (between - rows[left]) * min(span_s / due_s, 1) * step_s

@@ -33,7 +33,7 @@ def read_model(path: Path, channels: Sequence[Channel]) -> tuple[ModalModel, set
     try:
         names, arrays = _checked(stored)
         return _for_channels(names, arrays, channels), arrays.keys() & OPTIONAL
-    except ValueError as error:
+    except (ValueError, SystemError) as error:  # NumPy raises the second for text that is not Unicode.
         raise SpanwatchError(f"{path}: {error}") from None
 
 
