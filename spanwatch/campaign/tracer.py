@@ -23,9 +23,10 @@ class TraceCutter:
 
     def __init__(self, view: Site) -> None:
         self._view = view
-        columns = {each.name: (column, each) for column, each in enumerate(view.channels)}
+        columns = {column: each for column, each in enumerate(view.channels) if each.kind == "strain"}
+        # A member on a derived or an inferred strain shows the gauges that it rests on.
         self._gauges = {
-            member.name: [columns[gauge] for gauge in member.gauges if gauge in columns]
+            member.name: [(at, columns[at]) for at in view.channels_behind(member.gauges) if at in columns]
             for member in view.members
         }
         self._blocks: deque[tuple[int, np.ndarray]] = deque()

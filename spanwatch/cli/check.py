@@ -52,6 +52,7 @@ def _rows(member: "MemberDescription") -> list[tuple[str, str]]:
         (member.capacity_mpa, "capacity", f"MPa ({member.governs})"),
         (member.fatigue_strength_mpa, "fatigue strength", "MPa at 2 million cycles"),
         (member.fatigue_cut_off_mpa, "fatigue cut-off", "MPa"),
+        (member.inferred_cov and 100 * member.inferred_cov, "inferred stress", "% error, with no gauge"),
     )
     limit = f"at a live stress of {member.unsafe_live_mpa:+.1f} MPa"
     factors = ", ".join(f"{name} {value:.4g}" for name, value in member.partial_factors.items())

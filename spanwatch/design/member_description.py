@@ -29,6 +29,8 @@ class MemberDescription(msgspec.Struct, kw_only=True, omit_defaults=True):
     fatigue_strength_mpa: float | None = None
     """The range that its detail lasts two million times, before partial factors."""
     fatigue_cut_off_mpa: float | None = None
+    inferred_cov: float | None = None
+    """Of a member with no gauge: the error of its inferred stress, which the limits allow for."""
     partial_factors: dict[str, float]
     """Each one that enters its design resistance or its fatigue damage."""
     not_checked: list[str]
@@ -49,6 +51,7 @@ def _describe(member: Member, target_beta: float) -> MemberDescription:
         dcr_at_rest=float(assessor.dcr[0]),
         beta_at_rest=float(assessor.beta[0]),
         unsafe_live_mpa=unsafe_live_mpa,
+        inferred_cov=member.stand_in.peak_cov if member.stand_in else None,
         partial_factors=_partial_factors(member),
         not_checked=codes.not_checked(member),
     )

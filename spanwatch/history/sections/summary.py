@@ -41,7 +41,18 @@ def facts(scope: Scope) -> dict[str, str]:
     found = {"Finding": finding, "Cause": cause}
     if warnings := [f"{text}." for text in dict.fromkeys(each.text for each in scope.warnings)]:
         found["Warnings"] = "\n".join(_first_few(warnings))
+    if inferred := _inferred_members(scope):
+        found["Members with no gauge"] = "\n".join(inferred)
     return found | (_members(scope) if scope.members else {}) | _extent(scope, states)
+
+
+def _inferred_members(scope: Scope) -> list[str]:
+    return [
+        f"The stress of {name} is inferred from other sensors, to within about {each.inferred_cov:.0%}."
+        + " Its model was trained on a simulation, not on this structure." * each.simulation_trained
+        for name, each in (scope.config.members.items() if scope.config else ())
+        if each.inferred_cov is not None
+    ]
 
 
 def _first_few(sentences: list[str]) -> list[str]:

@@ -160,6 +160,15 @@ def test_a_restart_and_the_size_of_blocks_change_nothing(sites):
     assert [each.members for each in before + after] == [each.members for each in whole]
 
 
+def test_check_and_the_report_say_that_it_has_no_gauge(folder, tmp_path):
+    np.save(tmp_path / "run.npy", recorded(60, Vehicle(23, HEAVIEST_KN, 1))[:, :-1])
+    site, page = str(folder / "site.toml"), tmp_path / "report.html"
+    assert "% error, with no gauge" in CliRunner().invoke(main, ["check", site]).output
+    CliRunner().invoke(main, ["replay", site, str(tmp_path / "run.npy"), "--report", str(page)])
+    assert "girder-4 is inferred from other sensors" in page.read_text()
+    assert "Trace: girder-4" in page.read_text()
+
+
 def test_a_kit_carries_the_bundle_and_the_fatigue_count_goes_on(sites, tmp_path):
     monitor = Monitor(sites[1])
     monitor.feed(recorded(30)[:, :-1])
