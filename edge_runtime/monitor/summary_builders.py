@@ -112,12 +112,7 @@ def site_fatigue(site: Site, checks: Sequence[MembersCheck], time: str | None) -
         for index, member in enumerate(check.site.members)
     }
     days = least_counted(checks)
-    good_s = {
-        member.name: min(times[gauge].good_s for gauge in member.gauges)
-        for check in checks
-        for times in [check.days.state().gauge_times]
-        for member in check.site.members
-    }
+    good_s = {each.name: min(check.days.good_s(each)) for check in checks for each in check.site.members}
     totals = days.totals.counted_s, days.totals.coverage
     return Fatigue(SCHEMA_VERSION, site.name, time, days.since, *totals, members, good_s)
 

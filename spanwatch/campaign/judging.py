@@ -153,7 +153,7 @@ class _Judge:
         for check in monitor.member_checks:
             state = check.state()
             for member in check.site.members:
-                good_s = [state.days.gauge_times[gauge].good_s for gauge in member.gauges]
+                good_s = check.days.good_s(member)
                 gauges[member.name] = [*map(GaugeCount.of, state.fatigue[member.name].tallies, good_s)]
         return Summaries(self._reached_s or 0.0, messages, totals.elapsed_s, totals.counted_s, gauges)
 

@@ -12,6 +12,7 @@ from edge_runtime.messages.outlook import Outlook
 from edge_runtime.signals.clock import iso_time
 from edge_runtime.signals.tracking_kernel import Envelope
 from edge_runtime.signals.window import Window
+from edge_runtime.site.member import Member
 from edge_runtime.site.site import Site
 
 DAY_S = 86_400
@@ -44,6 +45,7 @@ class DayCountState(msgspec.Struct):
     """The day's low and high, after the calibration that they hold under, by channel."""
     outlook: bytes
     gauge_times: dict[str, GaugeTime] = {}
+    member_good_s: dict[str, float] | None = None
 
 
 class DayCount:
@@ -65,6 +67,8 @@ class DayCount:
         self._gauges = {name: site.channel_index(name) for member in site.members for name in member.gauges}
         self._good_time = GoodTime(site, list(self._gauges.values()))
         self._good_at_dawn_s = np.zeros(len(site.all_channels))
+        self._lead_s = dict.fromkeys((member.name for member in site.members), 0.0)
+        """By member: how much longer its gauges have been counted than it has."""
         # A window's good share leaves slow channels out.
         self._has_slow_gauge = any(site.all_channels[index].slow for index in self._gauges.values())
         self.since: str | None = None
@@ -88,6 +92,11 @@ class DayCount:
         if ends_day := totals.elapsed_s - self._at_dawn.elapsed_s >= DAY_S:
             self._end_day()
         return ends_day
+
+    def good_s(self, member: Member) -> list[float]:
+        """For how long each of its gauges has been able to show it cycles."""
+        seconds = self._good_time.seconds().tolist()
+        return [max(seconds[self._gauges[name]] - self._lead_s[member.name], 0.0) for name in member.gauges]
 
     def usual_peaks(self, gauge: str) -> tuple[float, float]:
         """A gauge's lowest and highest microstrain: of today, or of an average day if that is further out."""
@@ -128,6 +137,7 @@ class DayCount:
                 name: GaugeTime(good_s[at], at_dawn_s[at], tuple(memories[at]))
                 for name, at in self._gauges.items()
             },
+            {member.name: min(self.good_s(member)) for member in site.members},
         )
 
     def _restore(self, state: DayCountState) -> None:
@@ -141,6 +151,12 @@ class DayCount:
             elif not state.gauge_times:  # release 0.1.0 kept one time for all channels
                 self._good_time.memory[0, index] = state.totals.counted_s
                 self._good_at_dawn_s[index] = state.at_dawn.counted_s
+        if state.member_good_s is not None:
+            # A new member, or one with its first detail, has no damage to show for its gauge's past.
+            for member in self._site.members:
+                has_past = member.name in state.miner_at_dawn or not member.detail
+                own_s = state.member_good_s.get(member.name, 0.0) * has_past
+                self._lead_s[member.name] = min(self.good_s(member)) - own_s
         for index, channel in enumerate(self._site.all_channels):
             calibration, low, high = state.extremes.get(channel.name, ([], 0, 0))
             if calibration == list(channel.calibration):

@@ -81,3 +81,17 @@ def test_the_outlook_takes_each_members_own_days_across_a_restart():
     assert (girder.days, other.days) == (15, 20)
     for member in (girder, other):
         assert member.fatigue_life_years.estimate == pytest.approx(life_years(rate_hz), rel=0.015)
+
+
+def test_a_members_good_time_is_its_own_when_the_site_file_changes():
+    """A life is its damage over this time, so a gauge's earlier time would overstate it."""
+    gauges = gauge("sg1"), gauge("sg2")
+    monitor = Monitor(make_site(*gauges, rated("old"), rated("moved"), rated("plain", detail=None)))
+    monitor.feed(quiet(2560, 2))
+    site = make_site(*gauges, rated("old"), rated("moved", strain="sg2"), rated("plain"), rated("new"))
+    for _ in range(2):
+        monitor = Monitor(site, monitor.snapshot())
+        monitor.feed(quiet(256, 2, seed=1))
+    assert monitor.fatigue().good_s == pytest.approx(
+        {"old": 30.72, "moved": 30.72, "plain": 5.12, "new": 5.12}
+    )
