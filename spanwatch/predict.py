@@ -17,12 +17,13 @@ from edge_runtime.models.families import Task, task_of
 from edge_runtime.models.manifest import EngineName
 from firmware_bridge.arrays import Flags, Floats
 from firmware_bridge.errors import SpanwatchError
-from firmware_bridge.files.cells_kernel import number_cells
+from firmware_bridge.files.cells_kernel import NumberCells
 from firmware_bridge.files.columns import column_from
 from firmware_bridge.files.table import Table, read_table
 from trainer.strength.table import Layout, assumed_columns, read_values, with_remembered
 
-Cells = dict[str, Sequence[object]]
+Column = Sequence[object] | NumberCells
+Cells = dict[str, Column]
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,12 @@ class PredictedTable:
     """The table's own columns, then the added ones. `warnings` are sentences for the user."""
 
     headers: list[str]
-    columns: list[Sequence[object]]
+    columns: list[Column]
     warnings: list[str]
 
     @property
     def rows(self) -> list[list[object]]:
-        return list(map(list, zip(*self.columns, strict=True)))
+        return [[column[row] for column in self.columns] for row in range(len(self.columns[0]))]
 
 
 class _Added(NamedTuple):
@@ -69,7 +70,7 @@ def predict_table(
     if task is not Task.STRENGTH and (layout.headers or layout.constants):
         raise SpanwatchError(f'{bundle_path}: a "{bundle.family}" bundle takes neither --column nor --set.')
     added, warnings = _PREDICTORS[task](bundle, table, layout, engine)
-    if outside := added.get("outside_domain", ()).count("1"):
+    if isinstance(flags := added.get("outside_domain"), list) and (outside := flags.count("1")):
         warnings = [*warnings, f"{outside} of {len(table)} rows are outside the training domain"]
     kept = [index for index, header in enumerate(table.headers) if header not in added]
     columns = [*map(table.plain_text, kept), *added.values()]
@@ -179,5 +180,5 @@ def _flags(rows: Flags) -> list[str]:
     return ["1" if flag else "0" for flag in rows.tolist()]
 
 
-def _cells(numbers: Floats) -> list[str]:
-    return number_cells(np.asarray(numbers, np.float64), 6)
+def _cells(numbers: Floats) -> NumberCells:
+    return NumberCells(np.asarray(numbers, np.float64), 6)

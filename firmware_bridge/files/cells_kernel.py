@@ -12,21 +12,29 @@ from cython.cimports.libc.string import memcpy
 _TENS = cython.declare(cython.double[14], [float(10**power) for power in range(14)])
 
 
-def number_cells(numbers: cython.double[:], digits: cython.int) -> list[str]:
-    """As `%g` spells them with so many significant digits, up to 9. NaN is an empty cell."""
-    if not 1 <= digits <= 9:
-        raise ValueError("a cell has 1 to 9 digits")
-    cells: list = []
-    text = cython.declare(cython.char[20])
-    row: cython.Py_ssize_t
-    for row in range(numbers.shape[0]):
-        number: cython.double = numbers[row]
-        start: cython.int = _spell(number, digits, text)
-        if start >= 0:
-            cells.append(text[start:20].decode("ascii"))
-        else:
-            cells.append("" if isnan(number) else format(number, f".{digits}g"))
-    return cells
+@cython.final
+@cython.cclass
+class NumberCells:
+    """A column of cells, as `%g` spells them with so many significant digits. NaN is an empty cell.
+
+    `csv_lines` writes them without making a string of each.
+    """
+
+    numbers: cython.double[:]
+    digits: cython.int
+
+    def __init__(self, numbers: object, digits: int) -> None:
+        if not 1 <= digits <= 9:
+            raise ValueError("a cell has 1 to 9 digits")
+        self.numbers, self.digits = numbers, digits
+
+    def __len__(self) -> int:
+        return self.numbers.shape[0]
+
+    def __getitem__(self, row: cython.Py_ssize_t) -> str:
+        if not 0 <= row < self.numbers.shape[0]:
+            raise IndexError(row)
+        return "" if isnan(self.numbers[row]) else format(self.numbers[row], f".{self.digits}g")
 
 
 @cython.cfunc
@@ -60,25 +68,32 @@ def _spell(number: cython.double, digits: cython.int, text: cython.p_char) -> cy
 
 
 def csv_lines(columns: list, careful: Callable[[object], str]) -> bytearray:
-    """Takes lists of equal length, and gives UTF-8. `careful` spells each cell that is not harmless text."""
+    """The columns have equal lengths. It gives UTF-8, and `careful` spells each cell that is not harmless."""
     rows: cython.Py_ssize_t = len(columns[0]) if columns else 0
-    column: list
     for column in columns:
         if len(column) != rows:
             raise ValueError("the columns differ in length")
     lines: bytearray = bytearray(8 * rows * len(columns))
     used: cython.Py_ssize_t = 0
     size: cython.Py_ssize_t = 0
+    spelt = cython.declare(cython.char[20])
     row: cython.Py_ssize_t
     for row in range(rows):
         for column in columns:
-            cell = column[row]
             text: cython.p_const_char = cython.NULL
-            if type(cell) is str:
-                text = PyUnicode_AsUTF8AndSize(cell, cython.address(size))
-            if text == cython.NULL or not _is_harmless(text, size):
-                cell = careful(cell)
-                text = PyUnicode_AsUTF8AndSize(cell, cython.address(size))
+            start: cython.int = -1
+            if type(column) is NumberCells:
+                figures: NumberCells = column
+                start = _spell(figures.numbers[row], figures.digits, spelt)
+            if start >= 0:
+                text, size = cython.address(spelt[start]), 20 - start
+            else:
+                cell = column[row]
+                if type(cell) is str:
+                    text = PyUnicode_AsUTF8AndSize(cell, cython.address(size))
+                if text == cython.NULL or not _is_harmless(text, size):
+                    cell = careful(cell)
+                    text = PyUnicode_AsUTF8AndSize(cell, cython.address(size))
             if used + size >= len(lines):
                 lines += bytes(size + 1 + used // 4)
             memcpy(PyByteArray_AS_STRING(lines) + used, text, size)

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import IO
 
-from firmware_bridge.files.cells_kernel import csv_lines
+from firmware_bridge.files.cells_kernel import NumberCells, csv_lines
 from firmware_bridge.files.text.values import is_plain_number
 
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
@@ -27,9 +27,9 @@ def _csv_cell(value: object) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def csv_rows(columns: Iterable[Sequence[object]]) -> bytearray:
+def csv_rows(columns: Iterable[Sequence[object] | NumberCells]) -> bytearray:
     """As UTF-8. NaN and None are empty cells, and text that looks like a formula gets an apostrophe."""
-    return csv_lines([each if type(each) is list else list(each) for each in columns], _csv_cell)
+    return csv_lines(list(columns), _csv_cell)
 
 
 def csv_header(headers: Sequence[str]) -> bytearray:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from edge_runtime.signals.clock import iso_time
-from firmware_bridge.files.cells_kernel import number_cells
+from firmware_bridge.files.cells_kernel import NumberCells
 from firmware_bridge.files.csv_output import csv_header, csv_rows
 from spanwatch.history.period import MINUTE_S, Period
 from spanwatch.history.readings import Floats, Series, Trend
@@ -55,7 +55,7 @@ def readings_csv(site: SiteHistory, period: Period) -> Iterator[bytearray]:
         times = np.array([iso_time(each) or f"{each:.0f}" for each in minutes_s.tolist()], object)
         labels = times[minutes], names.repeat([len(each.times_s) for each in trends])[order]
         yield csv_rows(
-            [*(each.tolist() for each in labels), *(number_cells(each[order], 7) for each in figures)]
+            [*(each.tolist() for each in labels), *(NumberCells(each[order], 7) for each in figures)]
         )
 
 

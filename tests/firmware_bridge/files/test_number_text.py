@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firmware_bridge.files.cells_kernel import number_cells
+from firmware_bridge.files.cells_kernel import NumberCells
 from firmware_bridge.files.csv_output import csv_rows
 from firmware_bridge.files.text.values import plain_column
 
@@ -36,8 +36,11 @@ def test_numbers_are_spelt_as_printf_spells_them(digits):
     usual = CHANCE.normal(size=5000) * 10.0 ** CHANCE.integers(-5, 10, 5000)
     edges = np.outer(10.0 ** np.arange(-6, 11), [1, 1 - 1e-16, 0.9999995, 0.99999949, 1.234565, 0.15, 0.25])
     numbers = np.concatenate([usual, usual.round(3), edges.ravel(), [0, -0.0, np.inf, -np.inf, 1e-300]])
-    assert number_cells(numbers, digits) == [f"{each:.{digits}g}" for each in numbers.tolist()]
-    assert number_cells(np.array([np.nan]), digits) == [""]
+    cells, expected = (
+        NumberCells(np.append(numbers, np.nan), digits),
+        [f"{each:.{digits}g}" for each in numbers],
+    )
+    assert list(cells) == csv_rows([cells]).decode().splitlines() == [*expected, ""]
 
 
 @given(st.lists(st.text('-+=@ \t\r\n,".1aµ', max_size=5), min_size=1))
