@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.signals.derived.filter_kernel import Cascade
+from edge_runtime.signals.derived.filter_kernel import Cascade, with_crests
 from edge_runtime.signals.derived.method import Method
 from edge_runtime.signals.window import Stage, Window
 from edge_runtime.site.derived import Filter
@@ -95,18 +95,10 @@ class BandFilter(Method):
         return output + self._rest
 
     def extremes(self, values: NDArray[np.float64], window: Window) -> tuple[float, float]:
-        """A crest may fall between two samples. It is that of the sine through the three nearest."""
         low, high = super().extremes(values, window)
         if window.stage is not Stage.CLOSED or not low < high:
             return low, high
-        middle = np.nanmean(values)
-        before, at, after = values[:-2] - middle, values[1:-1] - middle, values[2:] - middle
-        is_crest = (at * (at - before) > 0) & (at * (at - after) >= 0)
-        before, at, after = before[is_crest], at[is_crest], after[is_crest]
-        cosines = np.clip((before + after) / (2 * at), math.cos(self._fastest_turn), 1 - 1e-12)
-        crests = np.sign(at) * np.sqrt(at**2 + (after - before) ** 2 / (4 * (1 - cosines**2)))
-        crests = middle + at * np.minimum(crests / at, 1 / math.cos(self._fastest_turn / 2))
-        return crests.min(initial=low), crests.max(initial=high)
+        return with_crests(values, low, high, self._fastest_turn)
 
     def state(self) -> _State:
         return _State(self._memory.tolist(), self._overlap.tobytes(), self._ahead.tolist(), self._ahead_at)

@@ -1,10 +1,11 @@
 # mypy: disable-error-code="valid-type"
-"""Runs a digital filter over samples, some of which may be missing."""
+"""Runs a digital filter over samples, some of which may be missing, and finds its output's crests."""
 
 from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.libc.math import cos, fabs, sqrt
 
 NAN = cython.declare(cython.double, np.nan)
 # A memory starts with these, and goes on with the delays of the taps and of the sections.
@@ -79,3 +80,35 @@ class Cascade:
             self.memory[at + 1] = self.sections[index, 2] * value - self.sections[index, 4] * output
             value = output
         return value + self.offset_gain * self.memory[ORIGIN]
+
+
+def with_crests(
+    values: cython.double[::1], low: cython.double, high: cython.double, fastest_turn: cython.double
+) -> tuple[float, float]:
+    """Widens the samples' extremes by the crests between them, each that of the sine through three samples.
+
+    `fastest_turn` is in radians a sample. At least one sample must be present.
+    """
+    middle: cython.double = 0
+    present: cython.Py_ssize_t = 0
+    index: cython.Py_ssize_t
+    for index in range(values.shape[0]):
+        if values[index] == values[index]:
+            middle += values[index]
+            present += 1
+    middle /= present
+    least_cosine: cython.double = cos(fastest_turn)
+    most_gain: cython.double = 1 / cos(fastest_turn / 2)
+    for index in range(1, values.shape[0] - 1):
+        before: cython.double = values[index - 1] - middle
+        at: cython.double = values[index] - middle
+        after: cython.double = values[index + 1] - middle
+        if low < middle + most_gain * at < high or not (at * (at - before) > 0 and at * (at - after) >= 0):
+            continue
+        cosine: cython.double = min(max((before + after) / (2 * at), least_cosine), 1 - 1e-12)
+        size: cython.double = sqrt(
+            at * at + (after - before) * (after - before) / (4 * (1 - cosine * cosine))
+        )
+        crest: cython.double = middle + at * min(size / fabs(at), most_gain)
+        low, high = min(low, crest), max(high, crest)
+    return low, high
