@@ -110,6 +110,11 @@ class DamageJudge:
         return bool(state.decisions) and (state.obstacle is None or held)
 
     @property
+    def _standing_index(self) -> int:
+        standing = self.state.standing
+        return self._names.index(standing) if standing in self._names else 0
+
+    @property
     def scenario(self) -> Scenario | None:
         """The standing class, unless that is the healthy one."""
         standing = self.state.standing
@@ -133,8 +138,7 @@ class DamageJudge:
 
         Without `features`, most modes have gone, which needs no more evidence than agreement.
         """
-        state, classes = self.state, self._names
-        standing = classes.index(state.standing) if state.standing in classes else 0
+        state, classes, standing = self.state, self._names, self._standing_index
         state.decisions = [*state.decisions, index][-REMEMBERED:]
         state.confidence, state.quiet_s = confidence, 0.0
         if features is None:
@@ -218,14 +222,22 @@ class ModalJudge(DamageJudge):
         features[missing] = np.nan
         lost_modes = np.count_nonzero(missing & self._is_frequency)
         gone = loud and 2 * lost_modes > np.count_nonzero(self._is_frequency)
-        if not missing.any():
-            classes, confidences = self._classifier.classify(features[None])
-            self._record(int(classes[0]), float(confidences[0]), features)
-        elif gone:
+        if gone:
             self._record(NO_CLASS_INDEX, 1.0, None, features)
-        elif self._gate.excludes(features):
-            self._record(NO_CLASS_INDEX, 1.0, features)
+        elif (whole := self._completed(features) if missing.any() else features) is not None:
+            classes, confidences = self._classifier.classify(whole[None])
+            self._record(int(classes[0]), float(confidences[0]), features)
         elif loud and lost_modes:
             self.state.obstacle = "a mode that it needs cannot be found"
         else:
             self.state.obstacle = TOO_QUIET
+
+    def _completed(self, features: Floats) -> Floats | None:
+        """Fills the missing features from the nearest class, since damage may be what hides a mode.
+
+        None unless the other features alone rule out both health and the standing class.
+        """
+        distances = self._gate.least_distances(features)
+        if distances[[0, self._standing_index]].min() <= 1:
+            return None
+        return np.where(np.isnan(features), self._gate.centres[distances.argmin()], features)

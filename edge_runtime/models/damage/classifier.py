@@ -49,10 +49,10 @@ class Gate(msgspec.Struct, eq=False):
         confidence = np.where(fits, probabilities.max(axis=1), 1 - 0.5 / np.maximum(distances, 1))
         return np.where(fits, nearest, NO_CLASS_INDEX), confidence
 
-    def excludes(self, features: Floats) -> bool:
-        """Whether one row fits no class, whatever values its missing features might have."""
+    def least_distances(self, features: Floats) -> Floats:
+        """How near one row could be to each class, whatever values its missing features might have."""
         offsets = features - self.centres
-        return bool(self._products(offsets, offsets, np.isfinite(features)).min() > 1)
+        return np.sqrt(self._products(offsets, offsets, np.isfinite(features)))
 
     def passed(self, features: Floats) -> list[int]:
         """The classes that one row lies beyond: changed from healthy in the same way, but further."""

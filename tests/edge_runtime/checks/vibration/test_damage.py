@@ -81,6 +81,31 @@ def test_damage_beyond_the_worst_class_has_that_class_s_state():
     assert "as grave as class DS-4" in verdict.reasons[0]
 
 
+def without_highest_mode(name, duration_s):
+    samples = simulate(name, duration_s)
+    spectra = np.fft.rfft(samples[:, 2:5], axis=0)
+    spectra[np.fft.rfftfreq(len(samples), 1 / 100) > 23] = 0
+    noise = np.random.default_rng(0).normal(0, 0.03 * samples[:, 2:5].std(), (len(samples), 3))
+    samples[:, 2:5] = np.fft.irfft(spectra, len(samples), axis=0) + noise
+    return samples
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "confirmed", "state"),
+    [
+        ("DS-0", "DS-4", "DS-4", "unsafe"),
+        ("DS-0", "DS-0", "DS-0", "safe"),
+        ("DS-4", "DS-0", "DS-4", "unsafe"),
+    ],
+)
+def test_with_a_mode_missing_damage_is_still_confirmed_but_never_cleared(before, after, confirmed, state):
+    monitor = Monitor(bridge())
+    monitor.feed(simulate(before, 600))
+    verdicts = monitor.feed(without_highest_mode(after, 1100))
+    classes = [each.damage.class_name for each in verdicts if each.damage and each.damage.confirmed]
+    assert (classes[-1], verdicts[-1].state) == (confirmed, state)
+
+
 def test_a_night_without_traffic_stays_safe():
     monitor = Monitor(bridge())
     monitor.feed(simulate("DS-0", 600))
