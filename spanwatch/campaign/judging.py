@@ -26,8 +26,8 @@ from spanwatch.replay import read_recordings, replay_blocks
 
 _END_SAMPLES = 16
 """As few as can show that a sensor is stuck."""
-_BATCH_FIGURES = 8192
-"""A batch ends once its verdicts hold so many channels and members in all."""
+_BATCH_FIGURES = 512
+"""A batch ends once its verdicts hold so many channels and members in all. It then stays in the cache."""
 
 
 class Judged(msgspec.Struct, array_like=True, gc=False):

@@ -39,6 +39,7 @@ def in_second_process(
         assert process.stdin and process.stdout
         _send(process.stdin, make)
         while True:
+            _send(process.stdin, hint)  # First, so that it works on while this item is unpacked.
             try:
                 records, item = pickle.load(process.stdout)
             except (EOFError, pickle.UnpicklingError):
@@ -51,7 +52,6 @@ def in_second_process(
                 return
             if isinstance(item, Exception):
                 raise item
-            _send(process.stdin, hint)
             hint = yield item
 
 
@@ -70,6 +70,8 @@ def serve() -> None:
             except (StopIteration, SpanwatchError, OSError) as end:
                 item = end
             _send(output, ([records.get() for _ in range(records.qsize())], item))
+            if isinstance(item, Exception):
+                return
             hint = pickle.load(sys.stdin.buffer)
 
 
