@@ -20,6 +20,8 @@ from firmware_bridge.log import log
 Item = TypeVar("Item")
 Hint = TypeVar("Hint")
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_ITEMS_AHEAD, _PIPE_BYTES = 16, 1 << 20
+"""Room to work on while the consumer is slow over one item. Linux lets any user have a pipe of that size."""
 
 
 def has_second_core() -> bool:
@@ -31,15 +33,18 @@ def in_second_process(
 ) -> Generator[Item, Hint, None]:
     """Yields what `make()` yields, and passes on its log and its errors.
 
-    The other process works one item ahead, so what is sent reaches it one item late. Until then it is
-    sent `hint`.
+    The other process works several items ahead, so what is sent reaches it that many items late. Until then
+    it is sent `hint`.
     """
     command = [sys.executable, "-c", _PROGRAM, *sys.path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=_PIPE_BYTES
+    ) as process:
         assert process.stdin and process.stdout
         _send(process.stdin, make)
+        for _ in range(_ITEMS_AHEAD):
+            _send(process.stdin, hint)
         while True:
-            _send(process.stdin, hint)  # First, so that it works on while this item is unpacked.
             try:
                 records, item = pickle.load(process.stdout)
             except (EOFError, pickle.UnpicklingError):
@@ -53,6 +58,7 @@ def in_second_process(
             if isinstance(item, Exception):
                 raise item
             hint = yield item
+            _send(process.stdin, hint)
 
 
 def serve() -> None:
