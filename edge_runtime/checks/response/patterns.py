@@ -8,7 +8,10 @@ from edge_runtime.checks.response.cone_kernel import join_nearest, outside_cone
 from firmware_bridge.arrays import Floats
 
 MOST_PATTERNS = 48
-SAME_PATTERN = math.cos(0.035)
+TOLERANCE = 0.025
+"""The least share of a pattern that must be unexplained for it to be a stranger's."""
+SAME_PATTERN = math.cos(TOLERANCE)
+"""Any wider, and two lanes could be averaged into one pattern to which one of them is a stranger."""
 SAME_LANE = math.cos(0.2)
 COMMON_VEHICLES = 3
 """A lane is known once it has carried this many."""

@@ -12,12 +12,10 @@ import msgspec
 import numpy as np
 
 from edge_runtime.checks.response.passages import Passage
-from edge_runtime.checks.response.patterns import Patterns, misfit
+from edge_runtime.checks.response.patterns import TOLERANCE, Patterns, misfit
 from firmware_bridge.arrays import Floats
 
 WARM_UP_VEHICLES = 12
-TOLERANCE = 0.025
-"""The least share of a pattern that must be unexplained for it to be a stranger's."""
 EVIDENCE, MOST_EVIDENCE_EACH = 5.0, 2.0
 """A stranger counts for its misfit over its tolerance, so a change takes three to five of them."""
 CLEARING_VEHICLES = 5

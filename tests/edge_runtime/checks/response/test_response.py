@@ -121,6 +121,17 @@ def test_a_lane_that_was_never_used_is_a_warning_at_most(girders):
     assert bridge.feed(bridge.traffic(45))[-1].warnings == []
 
 
+@pytest.mark.parametrize("apart", [0.028, 0.031, 0.034])
+def test_two_lanes_that_load_the_gauges_almost_alike_as_on_a_box_girder_are_safe(apart):
+    tilt = apart / 2 * np.array([-3, -1, 1, 3]) / np.sqrt(5)
+    lorry = 100 * np.pad(np.hanning(2 * RATE_HZ), (9 * RATE_HZ, 9 * RATE_HZ))
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        strain = np.vstack([np.outer(lorry, 1 + side * tilt) for side in rng.choice([-1, 1], 120)])
+        monitor = Monitor(deck_site(ALL, rate_hz=RATE_HZ, window=256))
+        assert states(monitor.feed(rng.normal(strain, 0.5))) == {"safe"}
+
+
 def test_a_year_seen_for_an_hour_each_week_is_safe():
     bridge, first = Bridge(DECKS[0]), 0
     monitor = Monitor(bridge.monitor.site)
