@@ -28,7 +28,7 @@ class Condition(msgspec.Struct):
     level: Level = "safe"
     is_silent: bool = False
     causes: dict[str, float] = {}
-    """By key: an overload's dcr, or else 0."""
+    """By key: an overload's dcr, 1 for any other `unsafe` that stands until `ack`, or else 0."""
 
 
 class Told(msgspec.Struct):
@@ -59,8 +59,8 @@ class Told(msgspec.Struct):
         self, before: Condition, row: SiteRow, recipient: Recipient, now_s: float
     ) -> Notification | None:
         heard, seen = self.heard, self.seen
-        # An overload goes only when someone acknowledges it, so the next is always news.
-        heard.causes = {key: dcr for key, dcr in heard.causes.items() if not dcr or key in seen.causes}
+        # An overload or a red level goes only when someone acknowledges it, so the next is always news.
+        heard.causes = {key: size for key, size in heard.causes.items() if not size or key in seen.causes}
         new = [
             each
             for each in row.problems
@@ -118,7 +118,11 @@ class Told(msgspec.Struct):
 def _condition(row: SiteRow, least: Level, before: Condition) -> Condition:
     """Nothing has recovered while the site is stale, and a start that has judged nothing yet is no news."""
     floor = LEVELS.index(least)
-    causes = {each.key: each.dcr or 0.0 for each in row.problems if LEVELS.index(each.level) >= floor}
+    causes = {
+        each.key: each.dcr or float(each.level == "unsafe" and each.command is not None)
+        for each in row.problems
+        if LEVELS.index(each.level) >= floor
+    }
     level = row.level if LEVELS.index(row.level) >= floor else "safe"
     if row.level != "unsafe" and (row.stale or STARTING in row.problems):
         level, causes = before.level, before.causes

@@ -137,6 +137,16 @@ def test_one_overload_is_one_message_until_it_grows_or_comes_again():
 
 
 @pytest.mark.parametrize("standing", [[], [LOW_BETA]])
+def test_a_red_level_is_news_each_time_that_it_comes_back_after_an_ack(standing):
+    duty = Duty()
+    red = "sg1: the reading went above its red limit of 200 microstrain, and that has not been acknowledged"
+    for _ in range(6):
+        duty.says("unsafe", [red, *standing], for_s=30)
+        duty.says("unsafe" if standing else "safe", standing)
+    assert sum(each.is_urgent and red in each.body for each in duty.sent) == 6
+
+
+@pytest.mark.parametrize("standing", [[], [LOW_BETA]])
 def test_a_flapping_sensor_gives_a_digest_and_an_unsafe_still_goes_at_once(standing):
     duty = Duty()
     for flap in range(50):
