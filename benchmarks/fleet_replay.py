@@ -50,7 +50,7 @@ def main():
         with dask_cluster(folder, options.workers) as cluster, open_executor(cluster.address) as executor:
             for each in (None, executor):  # Imports and bundles load once in every process.
                 timed([(archives[0][0], archives[0][1][:1])] * 2 * options.workers, each)
-            for label, chosen in ((f"{options.sites} sites", archives), ("1 site, split", archives[:1])):
+            for label, chosen in ((f"{options.sites} sites", archives), ("1 site", archives[:1])):
                 (local_s, local), (remote_s, remote) = timed(chosen, None), timed(chosen, executor)
                 assert remote == local
                 print(

@@ -1,15 +1,17 @@
 """Many sites' archives, each cut into parts that are replayed apart and then added up."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from itertools import chain
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 
 from edge_runtime.checks.members.outlook import MIN_COVERAGE, MIN_DAYS
 from edge_runtime.mechanics.reliability.fatigue_beta import fatigue_beta_terms
 from edge_runtime.models.baseline.paths import baseline_path, statics_path
+from edge_runtime.monitor.monitor import Monitor
 from edge_runtime.signals.drift import SHORTEST_DRIFT_S
 from edge_runtime.site.member import Member
 from edge_runtime.site.site import Site
@@ -23,8 +25,10 @@ from spanwatch.campaign.logbook import replay_campaign
 from spanwatch.campaign.record import Campaign
 from spanwatch.campaign.remote import replay_part
 from spanwatch.history.period import DAY_S
+from spanwatch.replay import read_recordings, replay_blocks
 
 DEFAULT_PART_MB = 1024.0
+_FIRST_LOOK_WINDOWS = 1000
 _SHORTEST_OUTLOOK_S = MIN_DAYS * MIN_COVERAGE * DAY_S
 Archive = tuple[Site, Iterable[str | PathLike[str]]]
 
@@ -99,7 +103,15 @@ def split_archive(site: Site, files: Sequence[Path], part_mb: float) -> list[lis
     slow = sorted(set(files) - set(ordered), key=files.index)
     if slow and not fast[0].parts[0].start_s() >= EARLIEST_UTC_S:
         return [list(files)]
-    return [run + slow for run in _runs(ordered, part_mb * 2**20)]
+    parts = [run + slow for run in _runs(ordered, part_mb * 2**20)]
+    return [list(files)] if len(parts) > 1 and _soon_depends_on_past(site, parts[0]) else parts
+
+
+def _soon_depends_on_past(site: Site, files: list[Path]) -> bool:
+    """On most bridges the first vehicles show it, which spares replaying every part in vain."""
+    monitor = Monitor(site)
+    deque(islice(replay_blocks(monitor, read_recordings(site, files)), _FIRST_LOOK_WINDOWS), 0)
+    return monitor.depends_on_past
 
 
 def _runs(files: list[Path], part_bytes: float) -> Iterator[list[Path]]:

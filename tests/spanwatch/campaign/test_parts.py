@@ -12,8 +12,9 @@ from edge_runtime.mechanics.fatigue.miner import sn_curve
 from edge_runtime.mechanics.reliability.fatigue_beta import fatigue_beta_terms
 from firmware_bridge.errors import SpanwatchError
 from spanwatch.campaign.logbook import replay_campaign
-from spanwatch.campaign.parts import assess_campaigns
+from spanwatch.campaign.parts import assess_campaigns, split_archive
 from tests.support.archives import strain_record, write_dated_csv, write_npy_files
+from tests.support.girder_deck import Deck, deck_site, traffic
 from tests.support.reports import column, report_of
 from tests.support.sites import MPA_PER_MICROSTRAIN, gauge, make_site, quiet, rated, with_load
 from trainer.core.report import Table
@@ -143,6 +144,14 @@ def test_a_short_hole_at_a_cut_is_a_gap(tmp_path):
 def test_an_overload_stays_latched_through_later_parts(tmp_path):
     paths = write_npy_files(tmp_path, with_load(quiet(2560), 300, 1500), [1024, 2048])
     assert in_parts(SITE, paths).states == replay_campaign(SITE, paths).states == {"safe": 1, "unsafe": 9}
+
+
+@pytest.mark.parametrize(("load", "parts"), [(1, 1), (0, 3)])
+def test_an_archive_is_not_cut_in_vain_if_its_first_vehicles_are_compared(tmp_path, load, parts):
+    rng = np.random.default_rng(0)
+    samples = rng.normal(load * traffic(Deck(), rng, 15, 25), 1)
+    paths = write_npy_files(tmp_path, samples, [7500, 15000])
+    assert len(split_archive(deck_site(rate_hz=25), paths, part_mb=0)) == parts
 
 
 def test_one_unreadable_archive_does_not_stop_the_others(tmp_path):
