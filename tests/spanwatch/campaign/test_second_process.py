@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from firmware_bridge.errors import SpanwatchError
 from spanwatch.campaign import logbook
@@ -28,7 +29,7 @@ def second_processes():
 
 
 def untimed(verdicts):
-    return [each.to_json().replace(f":{each.latency_ms},".encode(), b":,") for each in verdicts]
+    return [replace(each, latency_ms=None).to_json() for each in verdicts]
 
 
 def test_verdicts_and_history_are_those_of_one_process(tmp_path):
