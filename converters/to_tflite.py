@@ -169,14 +169,14 @@ class _Writer:
 
     def padded(self, layer: Layer, sliding: Sliding) -> tuple[int, dict[str, Any]]:
         """The tensor to slide along, and the options. Any padding but "same" takes an operator."""
-        image, grid = self.sequence(layer, sliding.channels), self.graph.layers[layer.sources[0]].grid
-        steps = self.tensors[image].shape[2]
+        image, source = self.sequence(layer, sliding.channels), self.graph.layers[layer.sources[0]]
+        steps = source.width // sliding.channels
         options = {"strideW": sliding.stride, "strideH": 1, "padding": schema.Padding.VALID}
         if not (sliding.before or sliding.after):
             return image, options
         if sliding == sliding.same(steps):
             return image, options | {"padding": schema.Padding.SAME}
-        longer = self.shaped([1, sliding.before + steps + sliding.after, sliding.channels], grid)
+        longer = self.shaped([1, sliding.before + steps + sliding.after, sliding.channels], source.grid)
         amounts = self.constant(np.array([[0, 0], [0, 0], [sliding.before, sliding.after], [0, 0]], np.int32))
         if layer.op == "conv":
             self.operator("PAD", [image, amounts], longer)
@@ -197,8 +197,9 @@ class _Writer:
         if not self.coded:
             return [self.float_constant(arranged(layer.weights)), self.float_constant(layer.bias)]
         codes = self.graph.dense_codes(layer)
-        weights = self.constant(arranged(codes.weights), codes.weight_steps)
-        self.tensors[weights].quantization.quantizedDimension = len(shape) - 1 if units_last else 0
+        weights = self.constant(
+            arranged(codes.weights), codes.weight_steps, len(shape) - 1 if units_last else 0
+        )
         return [weights, self.constant(codes.bias, codes.bias_steps)]
 
     def add_float_function(self, layer: Layer, source: int, result: int) -> None:
@@ -246,12 +247,12 @@ class _Writer:
             )
         return self.keep(tensor)
 
-    def constant(self, values: NDArray[Any], steps: NDArray[Any] | None = None) -> int:
+    def constant(self, values: NDArray[Any], steps: NDArray[Any] | None = None, steps_axis: int = 0) -> int:
         buffer = self.buffers.setdefault(values.tobytes(), len(self.buffers))  # an LSTM's steps share theirs
         tensor = schema.TensorT(list(values.shape), TENSOR_TYPES[values.dtype.name], buffer)
         if steps is not None:
             tensor.quantization = schema.QuantizationParametersT(
-                scale=steps.tolist(), zeroPoint=[0] * len(steps)
+                scale=steps.tolist(), zeroPoint=[0] * len(steps), quantizedDimension=steps_axis
             )
         return self.keep(tensor)
 

@@ -43,14 +43,15 @@ def litert_interpreter_class() -> Any:
             # JetPack 6 has no later Python, so its users can do nothing about this one.
             warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
             from ai_edge_litert.interpreter import Interpreter
+        return Interpreter
     except ModuleNotFoundError:
         try:
-            from tflite_runtime.interpreter import Interpreter  # the only engine for 32-bit Arm
+            from tflite_runtime import interpreter  # the only engine for 32-bit Arm
         except ModuleNotFoundError:
             raise SpanwatchError(
                 'engine "litert" needs the package ai-edge-litert (or tflite-runtime), which is not installed'
             ) from None
-    return Interpreter
+        return interpreter.Interpreter
 
 
 def litert_runner(content: bytes, rows: int, interpreter_class: Any = None) -> Runner:
