@@ -201,6 +201,7 @@ class Store:
         return state
 
     def _connect(self) -> None:
+        self._database.close()
         self._database = sqlite3.connect(self.path, timeout=1)
         self._database.executescript(_SETTINGS)
 

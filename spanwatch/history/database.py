@@ -38,6 +38,21 @@ CREATE TABLE log (
 """
 
 
+class _TemporaryDatabase(sqlite3.Connection):
+    """It lives in a replay's result, which its user has no reason to close."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """With no path, the database is an empty temporary one."""
+    kind = sqlite3.Connection if path else _TemporaryDatabase
+    return sqlite3.connect(
+        path or "", timeout=BUSY_S, isolation_level=None, check_same_thread=False, factory=kind
+    )
+
+
 def open_database(path: Path | None, *, create: bool) -> sqlite3.Connection:
     """Brings an older file up to date. With no path, the database is a temporary one."""
     if path and not create and not path.is_file():
@@ -45,7 +60,7 @@ def open_database(path: Path | None, *, create: bool) -> sqlite3.Connection:
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        database = sqlite3.connect(path or "", BUSY_S, isolation_level=None, check_same_thread=False)
+        database = connect(path)
     except sqlite3.Error as error:
         raise SpanwatchError(f"{path}: the history cannot be opened: {error}") from error
     try:

@@ -15,7 +15,7 @@ from edge_runtime.service.device import machine_name
 from edge_runtime.store.session import Place
 from firmware_bridge.errors import SpanwatchError
 from firmware_bridge.spelling import spelling_hint
-from spanwatch.history.database import open_database
+from spanwatch.history.database import connect, open_database
 from spanwatch.history.period import UNDATED, utc_s
 from spanwatch.history.site_history import SiteHistory
 from spanwatch.subscriber import Status, Unreadable
@@ -51,7 +51,7 @@ class History:
 
     def __setstate__(self, content: str) -> None:
         self.path, self._lock, self._sites = None, threading.RLock(), {}
-        self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._database = connect(None)
         self._database.executescript(content)
 
     def absorb(self, other: "History", site: str, shift_s: float = 0.0) -> None:
