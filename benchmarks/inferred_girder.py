@@ -27,7 +27,7 @@ from tests.support.far_girder import (
 from trainer.core.advice import QUESTION
 from trainer.member_table.inferred.train import train_inferred_member
 
-LAYOUTS = ("sg1,sg2,sg3", "sg1,sg2,a1,a2", "sg1,a1,a2,a3,a4", "sg1,a1,a2", "a1,a2,a3,a4")
+LAYOUTS = ("sg1,sg2,sg3", "sg1,sg2,a1,a2", "sg1,a1,a2,a3,a4", "sg1,a1,a2")
 TRAINING_S, TEST_S = 2 * 3600, 3 * 3600
 TWIN = '[[scenario]]\nname = "healthy"\nmodel = "design.npz"\n'
 
@@ -40,7 +40,7 @@ def trained(folder, names, from_twin, rng):
     recordings, started_s = [] if from_twin else [folder / "traffic.npy"], time.perf_counter()
     report = train_inferred_member(gauged, "girder-4", folder / "girder-4.bundle", recordings, progress=False)
     print(f"  trained in {time.perf_counter() - started_s:.0f} s: {report.facts[QUESTION]}")
-    print(f"  a fixed sum: {report.facts.get('A fixed sum instead', 'none').partition('. ')[0]}")
+    print(f"  a fixed sum: {report.facts['A fixed sum instead'].partition('. ')[0]}")
     return gauged, Site.from_toml(text, folder / "site.toml")
 
 

@@ -218,6 +218,18 @@ def test_training_says_what_it_lacks(folder, tmp_path, monkeypatch, options, wor
     assert not (tmp_path / "girder-4.bundle").exists()
 
 
+@pytest.mark.parametrize("channels", ["a1,a2", "sg1,a1,a2"])
+def test_inputs_that_would_miss_a_standing_overload_are_refused(folder, tmp_path, channels):
+    shutil.copy(folder / "gauged.toml", tmp_path)
+    samples = np.load(folder / "first.npy")
+    samples[:, 0] = np.random.default_rng(0).normal(0, 0.5, len(samples))  # sg1 has come unstuck
+    np.save(tmp_path / "run.npy", samples)
+    options = ["--member", "girder-4", "--channels", channels, "--recordings", tmp_path / "run.npy"]
+    done = train(tmp_path, *options)
+    assert done.exit_code != 0 and "can show a load that crawls or stands" in done.output
+    assert not (tmp_path / "girder-4.bundle").exists()
+
+
 def test_where_a_sum_is_as_good_the_report_gives_one_that_works(tmp_path):
     gauged, _ = site_pair(tmp_path, STAYING[:2])
     samples = recorded(1800, names=STAYING[:2])

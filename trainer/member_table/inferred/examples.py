@@ -11,7 +11,6 @@ from edge_runtime.models.inferred.linear_estimate import LinearEstimate, Weights
 from edge_runtime.models.inferred.model import Windows
 from edge_runtime.models.window_inputs import Takes
 from firmware_bridge.arrays import Floats
-from trainer.member_table.inferred.linear_fit import STATIC_KINDS
 from trainer.member_table.inferred.stretches import Stretch, cut_into_windows
 from trainer.twin.modal_model import SIMULATED_KINDS
 
@@ -42,7 +41,7 @@ class Describer:
         self._estimate = LinearEstimate(weights, takes.rate_hz)
         self._features = WindowFeatures(usual_ranges, takes.window)
         kinds = [channel.kind for channel in takes.channels]
-        self._crawls = crawls and bool(set(kinds) & set(STATIC_KINDS))
+        self._crawls = crawls
         self._time_orders = np.array([[SIMULATED_KINDS.get(kind, (0,))[0]] for kind in [*kinds, "strain"]])
 
     def rows(self, stretch: Stretch) -> Floats:

@@ -24,11 +24,10 @@ FITTED_HZ = 25.0
 
 
 def fit_weights(stretches: Sequence[Stretch], takes: Takes, usual_ranges: Floats) -> Weights:
-    is_static, static = _is_static(takes), np.zeros(len(takes.channels))
-    if is_static.any():
-        loaded = np.hstack([each[:, _size(each, takes, usual_ranges) > LOADED] for each in stretches])
-        inputs = loaded[:-1][is_static]
-        static[is_static] = _ridge(inputs @ inputs.T, inputs @ loaded[-1], STATIC_RIDGE)
+    is_static, static = static_inputs(takes), np.zeros(len(takes.channels))
+    loaded = np.hstack([each[:, _size(each, takes, usual_ranges) > LOADED] for each in stretches])
+    inputs = loaded[:-1][is_static]
+    static[is_static] = _ridge(inputs @ inputs.T, inputs @ loaded[-1], STATIC_RIDGE)
     bank, every = filter_bank(takes.rate_hz), max(int(takes.rate_hz / FITTED_HZ), 1)
     products = np.zeros((2 * len(bank) * len(static) + 1,) * 2)
     for stretch in stretches:
@@ -58,9 +57,9 @@ def fit_slow_loads(
     stretches: Sequence[Stretch], takes: Takes, usual_ranges: Floats, weights: Weights
 ) -> SlowLoads:
     """Its error is the static weights' under any vehicle at any place, for the size that the inputs show."""
-    per_usual_range = _is_static(takes) / usual_ranges[:-1]
+    per_usual_range = static_inputs(takes) / usual_ranges[:-1]
     length, shares, rises_s = max(round(SMOOTHING_S * takes.rate_hz), 1), [], []
-    for stretch in stretches if per_usual_range.any() else ():
+    for stretch in stretches:
         smooth = uniform_filter1d(stretch, length)
         size = _size(smooth, takes, usual_ranges)
         loaded = np.maximum(size, np.abs(smooth[-1]) / usual_ranges[-1]) > LOADED
@@ -72,12 +71,12 @@ def fit_slow_loads(
     return SlowLoads(per_usual_range.tolist(), float(error), float(RISE_MARGIN * rise_s))
 
 
-def _is_static(takes: Takes) -> Flags:
+def static_inputs(takes: Takes) -> Flags:
     return np.array([channel.kind in STATIC_KINDS for channel in takes.channels])
 
 
 def _size(stretch: Stretch, takes: Takes, usual_ranges: Floats) -> Floats:
-    return np.linalg.norm((stretch[:-1] / usual_ranges[:-1, None])[_is_static(takes)], axis=0)
+    return np.linalg.norm((stretch[:-1] / usual_ranges[:-1, None])[static_inputs(takes)], axis=0)
 
 
 def _ridge(products: Floats, with_target: Floats, ridge: float) -> Floats:

@@ -91,7 +91,7 @@ def learn(data: Recordings, settings: Settings, progress: bool = False) -> Learn
         trend=table.linear_trend(pipeline.transform(members)[0], labels),
         familiar=_familiar(train.windows, valid.windows, data.noise_amplitude, rng),
         slow_loads=slow_loads,
-        sees_standing_loads=0 < slow_loads.error < STANDING_REACH * data.usual_ranges[-1],
+        sees_standing_loads=slow_loads.error < STANDING_REACH * data.usual_ranges[-1],
     )
     tensors, loss = _tensors(details, train), partial(_joint_loss, settings)
     network, history = table.fit_heads(

@@ -29,11 +29,9 @@ def inferred_report(bundle: Bundle, data: Recordings, scores: Evaluation, histor
         "Error that widens Pf": f"{details.peak_cov:.0%} of the live stress",
         "Test windows that would be unknown": f"{np.mean(~scores.familiar):.1%}",
         "In the site file": f"replace the member's strain with inferred = {json.dumps(bundle.path.name)}",
+        "A fixed sum instead": f"it errs by {scores.summed.error:.0%}. {_sum_keys(details)}",
     }
-    trials = {"the model, in INT8": scores.inferred}
-    if any(details.weights.static):
-        trials["a fixed sum of the gauges"] = scores.summed
-        facts["A fixed sum instead"] = f"it errs by {scores.summed.error:.0%}. {_sum_keys(details)}"
+    trials = {"the model, in INT8": scores.inferred, "a fixed sum of the gauges": scores.summed}
     points = {name: (scores.true_peaks, trial.peaks) for name, trial in trials.items()}
     shown = [
         Scatter(

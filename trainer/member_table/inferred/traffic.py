@@ -4,6 +4,7 @@ import numpy as np
 
 from edge_runtime.models.window_inputs import Takes
 from firmware_bridge.errors import SpanwatchError
+from trainer.member_table.inferred.linear_fit import static_inputs
 from trainer.member_table.inferred.model import Recordings
 from trainer.member_table.inferred.stretches import Stretch, cut_into_windows
 
@@ -15,7 +16,7 @@ LOAD_OVER_NOISE = 2.0
 
 
 def survey(member: str, takes: Takes, stretches: list[Stretch]) -> Recordings:
-    """It raises if the stretches hold too little traffic to learn from."""
+    """It raises if the stretches hold too little traffic to learn from, or no input feels its weight."""
     minutes = sum(each.shape[1] for each in stretches) / takes.rate_hz / 60
     if len(stretches) < LEAST_STRETCHES:
         raise SpanwatchError(
@@ -40,5 +41,11 @@ def survey(member: str, takes: Takes, stretches: list[Stretch]) -> Recordings:
     for channel, usual_range in zip(takes.channels, usual_ranges, strict=False):
         if not usual_range > 0:
             raise SpanwatchError(f'channel "{channel.name}" never moves. List the others in --channels')
+    if not (usual_ranges > LOAD_OVER_NOISE * noise)[:-1][static_inputs(takes)].any():
+        raise SpanwatchError(
+            f'none of {", ".join(takes.names)} can show a load that crawls or stands on member "{member}", '
+            "so such an overload would be called safe. Add a strain, displacement, tilt or force sensor "
+            "that responds to the same traffic"
+        )
     noise_amplitude = float(np.sqrt(np.mean((noise / usual_ranges) ** 2)))
     return Recordings(member, takes, usual_ranges.tolist(), noise_amplitude, len(loaded), stretches)

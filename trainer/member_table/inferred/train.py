@@ -52,7 +52,7 @@ def train_inferred_member(
         out: The bundle to write.
         recordings: Files of ordinary traffic. Without them, the site's twin is simulated.
         channels: The sensors that will stay. By default, all the others on the member's node that are not
-            slow and that respond to load.
+            slow and that respond to load. Accelerometers alone are refused, since they miss a standing load.
         simulated: Whether a simulator made the recordings. A bundle from the twin is always marked so.
         steps: The steps of training in float.
         seed: Fixes the split, the simulation and the training.
