@@ -91,7 +91,7 @@ class Details(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     familiar: Familiar
     slow_loads: SlowLoads
     sees_standing_loads: bool
-    """False if their error is larger than the load."""
+    """False if the error under a standing load may be well over the load's own strain."""
     damage_bias: float = 1.0
     """On every stress range, so that Miner's sum comes out right on the whole."""
     least_reserve: float = 0.0

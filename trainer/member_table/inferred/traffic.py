@@ -16,7 +16,7 @@ LOAD_OVER_NOISE = 2.0
 
 
 def survey(member: str, takes: Takes, stretches: list[Stretch]) -> Recordings:
-    """It raises if the stretches hold too little traffic to learn from, or no input feels its weight."""
+    """It raises if there is too little traffic to learn from, or if no input can show a standing load."""
     minutes = sum(each.shape[1] for each in stretches) / takes.rate_hz / 60
     if len(stretches) < LEAST_STRETCHES:
         raise SpanwatchError(
@@ -41,7 +41,8 @@ def survey(member: str, takes: Takes, stretches: list[Stretch]) -> Recordings:
     for channel, usual_range in zip(takes.channels, usual_ranges, strict=False):
         if not usual_range > 0:
             raise SpanwatchError(f'channel "{channel.name}" never moves. List the others in --channels')
-    if not (usual_ranges > LOAD_OVER_NOISE * noise)[:-1][static_inputs(takes)].any():
+    shows_traffic = usual_ranges[:-1] > LOAD_OVER_NOISE * noise[:-1]
+    if not (shows_traffic & static_inputs(takes)).any():
         raise SpanwatchError(
             f'none of {", ".join(takes.names)} can show a load that crawls or stands on member "{member}", '
             "so such an overload would be called safe. Add a strain, displacement, tilt or force sensor "

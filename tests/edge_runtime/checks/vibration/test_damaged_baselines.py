@@ -64,7 +64,8 @@ def use(tmp_path, kind, path):
     return watch
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+# What an earlier test left open may be collected during this one.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_an_edit_of_one_without_a_checksum_is_refused_or_harmless(path, use):
     document, chance, refusals = json.loads(path.read_text()), random.Random(0), []
     for _ in range(EDITS):
